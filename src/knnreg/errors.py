@@ -1,0 +1,62 @@
+"""The errors that a user can cause. All are `ValueError`s."""
+
+from collections.abc import Callable, Sequence
+
+LISTED = 10  # the most items that a message names
+
+
+class KnnregError(ValueError):
+    """Something in the data or the settings must change; the message says what."""
+
+
+class SettingError(KnnregError, TypeError):
+    """A setting has no meaning, or contradicts the data or another setting."""
+
+
+class DataError(KnnregError):
+    """A table, a cell or a target cannot be used."""
+
+
+class DataTypeError(DataError, TypeError):
+    """The data is of a type that cannot be used."""
+
+
+class QueryError(DataError):
+    """One query has no answer.
+
+    The message is a template with the fields `{query}` and `{rows}`, so that the command can speak
+    of lines in a file where Python speaks of positions.
+    """
+
+    def __init__(self, template: str, query: int, rows: Sequence[int] = ()) -> None:
+        super().__init__(template, query, rows)
+        self.template, self.query, self.rows = template, query, rows
+
+    def describe(self, name_query: Callable[[int], str], name_row: Callable[[int], str]) -> str:
+        named = [name_row(row) for row in self.rows[:LISTED]]
+        rows = listing(named) if len(self.rows) <= LISTED else ", ".join(named) + " and others"
+        return self.template.replace("{rows}", rows).replace("{query}", name_query(self.query))
+
+    def __str__(self) -> str:
+        return self.describe("query row {}".format, "row {}".format)
+
+
+class TieError(QueryError):
+    """Rows tie for the last of the k places, under `ties="error"`."""
+
+
+def listing(items: Sequence[str]) -> str:
+    """Items for a message: "a, b and c", cut short if there are many."""
+    shown = list(items[:LISTED])
+    if rest := len(items) - len(shown):
+        shown.append(f"{rest:,} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def quoted(name: object) -> str:
+    """A column's name or a cell for a message: text in quotes, anything else as it prints."""
+    return f'"{name}"' if isinstance(name, str) else str(name)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""A table becomes points, and the settings become a distance between them."""

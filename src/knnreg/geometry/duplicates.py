@@ -1,0 +1,79 @@
+"""Gathers equal rows into one point, so that a tie of 100,000 rows costs a search one point."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from knnreg.arrays import Floats, Ints
+from knnreg.segments import Segments
+
+FEWEST_ROWS = 500  # a smaller table is searched at once as it is
+TILE = 1 << 16  # cells hashed at once
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    rows: Ints  # the first point's rows, then the second's, and so on; each point's in order
+    counts: Floats
+
+    def groups(self) -> Segments:
+        """Each point's part of `rows`."""
+        return Segments.of_lengths(self.counts.astype(np.int64))
+
+    @cached_property
+    def starts(self) -> Ints:
+        return self.groups().starts.astype(np.int32)
+
+    def point_of_each_row(self) -> Ints:
+        points = np.empty(len(self.rows), np.int64)
+        points[self.rows] = self.groups().spread(np.arange(len(self.counts)))
+        return points
+
+
+def collapse(points: Floats) -> tuple[Floats, Duplicates | None]:
+    """The distinct points and their rows, where duplicates are common enough to be worth it."""
+    count = len(points)
+    if count < FEWEST_ROWS or _twins_of_a_typical_row(points) < 1:
+        return points, None
+    # Sorting hashes that carry their own row numbers is several times faster than `argsort`.
+    shift = count.bit_length()
+    keys = _hashes(points) >> shift << shift | np.arange(count, dtype=np.uint64)
+    keys.sort()
+    rows = (keys & (1 << shift) - 1).astype(np.int32)
+    grouped = points.take(rows, axis=0)
+    opens = np.zeros(count, bool)
+    opens[0] = True
+    # Rows are compared, not hashes: a collision can leave a point in two parts, but no worse.
+    opens[np.flatnonzero(grouped[1:] != grouped[:-1]) // points.shape[1] + 1] = True
+    segments = Segments.opened_by(opens)
+    return grouped.take(segments.starts, axis=0), Duplicates(rows, segments.lengths.astype(float))
+
+
+def _scramble(values: np.ndarray) -> np.ndarray:
+    values = values * np.uint64(0x9E3779B97F4A7C15)
+    values ^= values >> 29
+    return values * np.uint64(0xBF58476D1CE4E5B9)
+
+
+def _hashes(points: Floats) -> np.ndarray:
+    count, columns = points.shape
+    multipliers = _scramble(np.arange(1, columns + 1, dtype=np.uint64)) | 1
+    hashes, step = np.empty(count, np.uint64), max(1, TILE // columns)
+    for start in range(0, count, step):
+        cells = points[start : start + step].view(np.uint64)
+        # Small whole numbers differ only in their top bits, which a product would lose.
+        np.matmul(cells ^ cells >> 32, multipliers, out=hashes[start : start + step])
+    return hashes
+
+
+def _twins_of_a_typical_row(points: Floats) -> float:
+    """An estimate from the equal pairs in a sample; one twin a row makes about 16 of them."""
+    count = len(points)
+    size = int(math.sqrt(32 * count))
+    sample = np.sort((_scramble(np.arange(size, dtype=np.uint64)) >> 32) * count >> 32)
+    sample = sample[1:][sample[1:] != sample[:-1]]
+    hashes = np.sort(_hashes(points.take(sample.view(np.int64), axis=0)))
+    pairs = (np.arange(len(hashes)) - hashes.searchsorted(hashes)).sum()
+    return float(pairs) * 2 * count / len(hashes) ** 2
