@@ -1,0 +1,1 @@
+"""Finds neighborhoods. `contract` says what every search returns; `planner` picks the search."""

@@ -1,0 +1,149 @@
+"""Gathers one query's candidates: rows are appended unsorted, and now and then thinned out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knnreg.arrays import Array, Floats, Ints
+from knnreg.search.kernels.jit import helper, inline
+from knnreg.search.kernels.memory import Pointer, at, choose
+from knnreg.search.kernels.norms import widen
+from knnreg.search.kernels.screen import Screen
+from knnreg.search.kernels.simd import (
+    LANES,
+    Vector,
+    bit_count,
+    bits,
+    filled,
+    highest,
+    lane_sum,
+    load,
+    lowest,
+    maximum,
+    minimum,
+    permute,
+    positions,
+    store,
+    where,
+)
+
+
+class Candidates(NamedTuple):
+    """What a screen proposes: `points[bounds[i]:bounds[i + 1]]` for the i-th query answered."""
+
+    points: Ints
+    bounds: Ints
+
+
+class Workspace(NamedTuple):
+    """Memory for collectors: one row of `totals` and `slots` for each query in flight."""
+
+    totals: Array
+    slots: Ints
+    counts: Array  # ones, unless duplicates are collapsed
+
+
+class Goal(NamedTuple):
+    k: int
+    ids: Ints  # the point in each slot of the index
+    counts: Floats  # the rows at each point; empty if there is one each
+
+
+class Collector(NamedTuple):
+    totals: Pointer
+    slots: Pointer
+    counts: Pointer
+    margin: float
+    stretch: float
+
+
+@inline
+def first_thinning(goal: Goal) -> int:
+    """The fewest candidates that could hold k rows."""
+    return 1 if len(goal.counts) else goal.k
+
+
+@inline
+def next_thinning(size: int) -> int:
+    return size + (size * 3 + 3) // 4
+
+
+@inline
+def append(collector: Collector, size: int, totals: Vector, chosen: int, first_slot: int) -> int:
+    """Add the chosen lanes. A whole vector is written, so eight places must be free."""
+    order = positions(chosen)
+    store(collector.totals, size, permute(totals, order))
+    store(collector.slots, size, order + first_slot)
+    return size + bit_count(chosen)
+
+
+@inline
+def bound_kth(collector: Collector, size: int, k: int) -> float:
+    """A total with k rows at or below it and few to spare, or infinity if there are not k.
+
+    Interpolates between totals that are known to be too low and high enough.
+    """
+    totals, counts = collector.totals, collector.counts
+    zero, infinity = filled(totals, 0.0), filled(totals, np.inf)
+    least, most, rows = infinity, zero, zero
+    for i in range(0, size, LANES):
+        total = load(totals, i)
+        least, most = minimum(total, least), maximum(total, most)
+        rows = rows + where(total <= infinity, load(counts, i), 0.0)
+    low, high = float(lowest(least)), float(highest(most))
+    rows_below, rows_to_high = 0.0, float(lane_sum(rows))
+    if k == 1:
+        return low
+    if rows_to_high < k:
+        return np.inf
+    spare = k // 8 + 1
+    while low < high and rows_to_high > k + spare:
+        share = (k + spare / 2 - rows_below) / (rows_to_high - rows_below)
+        guess = filled(totals, low + (high - low) * share)
+        guess = where(filled(totals, high) > guess, guess, low)  # rounding must not reach `high`
+        least, most, rows = infinity, zero, zero
+        for i in range(0, size, LANES):
+            total = load(totals, i)
+            rows = rows + where(total <= guess, load(counts, i), 0.0)
+            most = maximum(where(total <= guess, total, 0.0), most)
+            least = minimum(where(total <= guess, infinity, total), least)
+        found = float(lane_sum(rows))
+        enough = found >= k
+        low, rows_below = choose(enough, low, lowest(least)), choose(enough, rows_below, found)
+        high, rows_to_high = (
+            choose(enough, highest(most), high),
+            choose(enough, found, rows_to_high),
+        )
+    return high
+
+
+@helper
+def thin(screen: Screen, goal: Goal, collector: Collector, size: int) -> tuple[int, float]:
+    """Drop candidates that cannot be neighbors. Returns how many stay, and the limit on more."""
+    totals, slots = collector.totals, collector.slots
+    if len(goal.counts):
+        for i in range(size):
+            collector.counts[i] = min(at(goal.counts, 0)[at(goal.ids, 0)[slots[i]]], goal.k)
+    store(totals, size, filled(totals, np.nan))  # fills the last vector; fails every comparison
+    kth = bound_kth(collector, size, goal.k)
+    if not kth < screen.ceiling:
+        return size, np.inf
+    limit = widen(screen.norm, kth, collector.margin, collector.stretch)
+    kept = 0
+    for i in range(0, size, LANES):
+        total = load(totals, i)
+        chosen = bits(total <= limit)
+        order = positions(chosen)
+        store(slots, kept, permute(load(slots, i), order))
+        store(totals, kept, permute(total, order))
+        kept += bit_count(chosen)
+    return kept, limit
+
+
+@inline
+def hand_over(goal: Goal, collector: Collector, size: int, out: Candidates, i: int) -> None:
+    bounds = at(out.bounds, i)
+    points, ids = at(out.points, bounds[0]), at(goal.ids, 0)
+    for j in range(size):
+        points[j] = ids[collector.slots[j]]
+    bounds[1] = bounds[0] + size

@@ -1,0 +1,62 @@
+"""How functions are compiled and cached."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from knnreg.search import warmup
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without the runtime (_nrt) there is no allocation, and no reference counting in hot loops.
+OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+HELPER_OPTIONS = {**OPTIONS, "no_cpython_wrapper": True}
+INLINE_OPTIONS = {**HELPER_OPTIONS, "forceinline": True}
+
+
+def _digest_of_sources() -> str:
+    here = Path(__file__).parent
+    sources = sorted([*here.glob("*.py"), *(here.parents[1] / "geometry").glob("*.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+_DIGEST = _digest_of_sources()
+
+
+def kernel(function: Function) -> Function:
+    """An entry point from Python, cached on disk where there is a folder to write to."""
+    # Numba notices only changes to a kernel's own file; the name carries the other files.
+    function.__qualname__ += f"_{_DIGEST}"
+    compiled = numba.njit(nogil=True, **OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def helper(function: Function) -> Function:
+    """A function that only kernels call."""
+    return cast(Function, numba.njit(**HELPER_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """A helper for hot loops, which costs no call."""
+    return cast(Function, numba.njit(**INLINE_OPTIONS)(function))
+
+
+class _CompilationListener(event.Listener):  # type: ignore[misc]
+    """Numba raises this event only after it has looked in the cache and found nothing."""
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST):
+            warmup.before_compiling()
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationListener())

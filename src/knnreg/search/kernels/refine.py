@@ -1,0 +1,143 @@
+"""Turns candidates into neighborhoods: exact distances, in order, ties snapped, cut at k."""
+
+from typing import NamedTuple
+
+from knnreg.arrays import Floats, Ints
+from knnreg.geometry.distance import Metric, Pair, distance
+from knnreg.geometry.elementwise import larger, smaller
+from knnreg.geometry.rounding import (
+    Tolerance,
+    absolute_tolerance,
+    reach,
+    relative_tolerance,
+    slack,
+    snap,
+)
+from knnreg.search.contract import Queries
+from knnreg.search.kernels import formulas  # noqa: F401  (compiles the functions imported above)
+from knnreg.search.kernels.collector import Candidates, Goal
+from knnreg.search.kernels.jit import helper, inline, kernel
+from knnreg.search.kernels.layout import QUERY_MASK
+from knnreg.search.kernels.memory import Pointer, at, prefetch
+from knnreg.search.kernels.simd import LANES, filled, load, store, where
+
+RANKED = 1024  # the longest list that is sorted by counting
+
+
+class Scratch(NamedTuple):
+    """Each is as long as the longest list of candidates, plus two vectors."""
+
+    keys: Floats
+    distances: Floats
+    ranks: Ints
+
+
+@inline
+def sort_roughly(distances: Pointer, points: Pointer, size: int, scratch: Scratch) -> None:
+    """Order by a coarse distance, then by point. Counting smaller keys takes no branches."""
+    keys, copies, ranks = at(scratch.keys, 0), at(scratch.distances, 0), at(scratch.ranks, 0)
+    low = high = distances[0]
+    for i in range(size):
+        low, high = smaller(distances[i], low), larger(distances[i], high)
+    scale = 2.0**21 / (high - low)
+    for i in range(size):
+        copies[i] = distances[i]
+        keys[i] = int(smaller((distances[i] - low) * scale, 2.0**21)) << 31 | points[i]
+    for start in range(0, size, 2 * LANES):
+        first, second = load(keys, start), load(keys, start + LANES)
+        first_rank = second_rank = zero = filled(ranks, 0)
+        for i in range(size):
+            first_rank = first_rank + where(first > keys[i], 1, zero)
+            second_rank = second_rank + where(second > keys[i], 1, zero)
+        store(ranks, start, first_rank)
+        store(ranks, start + LANES, second_rank)
+    for i in range(size):
+        distances[ranks[i]], points[ranks[i]] = copies[i], int(keys[i]) & 0x7FFFFFFF
+
+
+@helper
+def sort(distances: Pointer, points: Pointer, size: int, scratch: Scratch) -> None:
+    """Order by distance, then by point: Shell's sort, whose last pass is all that a rough sort needs."""
+    step = 1
+    if size > RANKED:
+        while step * 8 < size:
+            step = step * 9 // 4 + 2
+    else:
+        descents = 0
+        for i in range(1, size):
+            descents += distances[i] <= distances[i - 1]
+        if descents == 0:
+            return
+        sort_roughly(distances, points, size, scratch)
+    while step:
+        for i in range(step, size):
+            value, point, j = distances[i], points[i], i
+            while j >= step and (
+                (distances[j - step] > value)
+                | ((distances[j - step] == value) & (points[j - step] > point))
+            ):
+                distances[j], points[j] = distances[j - step], points[j - step]
+                j -= step
+            distances[j], points[j] = value, point
+        step = 0 if step == 1 else max(1, step * 4 // 9 | 1)
+
+
+@inline
+def kth_place(goal: Goal, points: Pointer, size: int) -> int:
+    if not len(goal.counts):
+        return min(goal.k, size) - 1
+    rows = 0.0
+    for i in range(size):
+        rows += at(goal.counts, 0)[points[i]]
+        if rows >= goal.k:
+            return i
+    return size - 1
+
+
+@kernel
+def refine(
+    rows: Floats,
+    metric: Metric,
+    goal: Goal,
+    queries: Queries,
+    visits: Ints,
+    found: Candidates,
+    out: Floats,
+    scratch: Scratch,
+) -> None:
+    """Rewrite `found` in place as neighborhoods, with their distances in `out`."""
+    columns, relative = rows.shape[1], relative_tolerance(metric)
+    bounds, proposed = at(found.bounds, 0), at(found.points, 0)
+    start, last = 0, bounds[len(visits)] - 1
+    for i in range(len(visits)):
+        number = at(visits, 0)[i] & QUERY_MASK
+        query = at(queries.points, number * columns)
+        factors = at(queries.factors, number * columns * queries.own_factors)
+        points, distances = at(found.points, bounds[i]), at(out, bounds[i])
+        size = bounds[i + 1] - start
+        for j in range(size):
+            prefetch(at(rows, proposed[min(start + j + 24, last)] * columns))
+            point = points[j] = proposed[start + j]
+            distances[j] = distance(metric, Pair(at(rows, point * columns), query, factors), False)
+        start += size
+        if size > 1:
+            sort(distances, points, size, scratch)
+            tolerance = Tolerance(absolute_tolerance(metric, query, factors), relative)
+            limit = reach(tolerance, distances[kth_place(goal, points, size)])
+            while distances[size - 1] > limit:
+                size -= 1
+            close = False
+            for j in range(1, size):
+                before = distances[j - 1]
+                close |= (before < distances[j]) & (distances[j] <= reach(tolerance, before))
+            if close:
+                slacks = at(scratch.keys, 0)
+                for j in range(size):
+                    pair = Pair(at(rows, points[j] * columns), query, factors)
+                    slacks[j] = slack(metric, pair, distances[j], tolerance)
+                snap(distances, slacks, size)
+                sort(distances, points, size, scratch)
+                cutoff = distances[kth_place(goal, points, size)]
+                while distances[size - 1] > cutoff:
+                    size -= 1
+        bounds[i + 1] = bounds[i] + size

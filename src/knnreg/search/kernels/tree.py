@@ -1,0 +1,174 @@
+"""The KD-tree search: from a query's own leaf upward, entering the nearest box first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knnreg.arrays import Array, Ints
+from knnreg.search.kernels.collector import (
+    Candidates,
+    Collector,
+    Goal,
+    Workspace,
+    append,
+    first_thinning,
+    hand_over,
+    next_thinning,
+    thin,
+)
+from knnreg.search.kernels.jit import inline, kernel
+from knnreg.search.kernels.layout import QUERY_BITS, QUERY_MASK, Blocks, Shape
+from knnreg.search.kernels.memory import Pointer, at
+from knnreg.search.kernels.screen import BOX, Probes, Screen, add_box_gaps, add_point_gaps
+from knnreg.search.kernels.simd import (
+    LANES,
+    bits,
+    filled,
+    first_bit,
+    lanes_of,
+    load,
+    lowest,
+    store,
+    where,
+)
+
+RUN = 4 * LANES  # points compared at once; the blocks array has this much to spare at its end
+PATIENCE = 30_000_000  # coordinate blocks compared before a return, so that Ctrl-C is heard
+
+
+class Tree(NamedTuple):
+    screen: Screen
+    shape: Shape
+    blocks: Blocks
+
+
+class Path(NamedTuple):
+    """The nodes that a search has entered and not finished."""
+
+    bounds: Array  # (height, 8): no child has a point nearer than this
+    nodes: Ints  # the node shifted by 8, plus a bit for each child still to visit
+
+
+@inline
+def visit_points(
+    tree: Tree,
+    query: Pointer,
+    block: int,
+    count: int,
+    collector: Collector,
+    state: tuple[int, float],
+) -> int:
+    """Offer up to RUN points, from `block` on, to a collector of this size and limit."""
+    size, limit = state
+    columns = tree.blocks.coordinates.shape[1]
+    step = columns * LANES
+    points = at(tree.blocks.coordinates, block * step)
+    a = b = c = d = filled(query, 0.0)
+    for j in range(columns):
+        a = add_point_gaps(tree.screen, a, load(points, j * LANES), query, j)
+        b = add_point_gaps(tree.screen, b, load(points, j * LANES + step), query, j)
+        c = add_point_gaps(tree.screen, c, load(points, j * LANES + 2 * step), query, j)
+        d = add_point_gaps(tree.screen, d, load(points, j * LANES + 3 * step), query, j)
+    near = (
+        bits(a <= limit) | bits(b <= limit) << 8 | bits(c <= limit) << 16 | bits(d <= limit) << 24
+    )
+    near &= (1 << count) - 1
+    if near:
+        slot = block * LANES
+        size = append(collector, size, a, near & 255, slot)
+        size = append(collector, size, b, near >> 8 & 255, slot + 8)
+        size = append(collector, size, c, near >> 16 & 255, slot + 16)
+        size = append(collector, size, d, near >> 24, slot + 24)
+    return size
+
+
+@inline
+def collect(
+    tree: Tree, goal: Goal, query: Pointer, home: int, collector: Collector, path: Path, room: int
+) -> tuple[int, int]:
+    """One query's candidates. Returns how many, or -1 if they need more room, and the work done."""
+    shape, columns = tree.shape, tree.blocks.coordinates.shape[1]
+    bounds, nodes, starts = at(path.bounds, 0), at(path.nodes, 0), at(shape.leaf_starts, 0)
+    size, thinned, due, limit = 0, 0, first_thinning(goal), np.inf
+    child, climbed, depth, work = ~home, int(at(shape.leaf_lanes, 0)[home]), 0, 0
+    unvisited = 255
+    while True:
+        if child < 0:
+            block, count = (
+                int(at(shape.leaf_blocks, 0)[~child]),
+                starts[~child + 1] - starts[~child],
+            )
+            while count > 0:
+                if size + RUN + 2 * LANES > room:
+                    return -1, work
+                size = visit_points(tree, query, block, min(count, RUN), collector, (size, limit))
+                block, count, work = block + RUN // LANES, count - RUN, work + RUN // LANES
+                if size >= due:
+                    size, limit = thin(tree.screen, goal, collector, size)
+                    thinned, due = size, next_thinning(size)
+        else:
+            boxes, bound = at(tree.blocks.boxes, child * columns * BOX), filled(query, 0.0)
+            for j in range(columns):
+                below = load(boxes, j * BOX) - query[j]
+                above = filled(query, query[j]) - load(boxes, j * BOX + LANES)
+                bound = add_box_gaps(tree.screen, bound, below, above, j)
+            store(bounds, depth * LANES, bound)
+            nodes[depth] = child << 8 | unvisited
+            depth, work = depth + 1, work + 3
+
+        child = 0
+        while depth and not child:
+            bound, entry = load(bounds, (depth - 1) * LANES), nodes[depth - 1]
+            # Rows tied with the k-th may lie in a box at the limit, so prune on >, not >=.
+            near = bits(bound <= limit) & entry
+            if near:
+                nearest = lowest(where(lanes_of(near), bound, np.inf))
+                lane = first_bit(bits(bound <= nearest) & near)
+                nodes[depth - 1] = entry ^ 1 << lane
+                child = int(at(shape.children, 0)[(entry >> 8) * LANES + lane])
+            else:
+                depth -= 1
+        unvisited = 255
+        if not child:
+            if climbed < 0:
+                break
+            child, unvisited = climbed >> 3, 255 ^ 1 << (climbed & 7)
+            climbed = int(at(shape.node_lanes, 0)[child])
+    if size > thinned + (goal.k >> 3):
+        size, limit = thin(tree.screen, goal, collector, size)
+    return size, work
+
+
+@kernel
+def search_tree(
+    tree: Tree,
+    goal: Goal,
+    probes: Probes,
+    visits: Ints,
+    space: Workspace,
+    path: Path,
+    out: Candidates,
+) -> tuple[int, int]:
+    """Answer as many of `visits` as fit. Returns how many, and the blocks compared."""
+    columns, work = probes.coordinates.shape[1], 0
+    for i in range(len(visits)):
+        visit = at(visits, 0)[i]
+        number = visit & QUERY_MASK
+        collector = Collector(
+            at(space.totals, 0),
+            at(space.slots, 0),
+            at(space.counts, 0),
+            at(probes.margins, 0)[number],
+            at(probes.stretches, 0)[number],
+        )
+        query = at(probes.coordinates, number * columns)
+        size, cost = collect(
+            tree, goal, query, visit >> QUERY_BITS, collector, path, len(space.counts)
+        )
+        if size < 0 or at(out.bounds, 0)[i] + size > len(out.points):
+            return i, work
+        hand_over(goal, collector, size, out, i)
+        work += cost
+        if work * columns > PATIENCE:
+            return i + 1, work
+    return len(visits), work

@@ -1,0 +1,56 @@
+"""Decides when the kernels are worth waiting for.
+
+Loading them takes about half a second, and compiling them, once for each install, several seconds.
+So jobs run in NumPy until they have cost about as much as the load. After that a small job uses
+any kernel that is ready or cached, but still never waits for one to compile.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+BUDGET = 0.5  # seconds
+
+_spent = 0.0
+_declining: ContextVar[bool] = ContextVar("declining", default=False)
+_notice: ContextVar[Callable[[], None] | None] = ContextVar("notice", default=None)
+
+
+class NotCompiledError(Exception):
+    """A small job reached a kernel that would have to be compiled."""
+
+
+def run(seconds: float, with_kernels: Callable[[], None], with_numpy: Callable[[], None]) -> None:
+    """Run a job one way or the other, given how long NumPy would take."""
+    global _spent
+    if _spent + seconds > BUDGET:
+        _spent = 0.0
+        return with_kernels()
+    if "knnreg.search.kernels.jit" in sys.modules:
+        token = _declining.set(True)
+        try:
+            return with_kernels()
+        except NotCompiledError:
+            pass
+        finally:
+            _declining.reset(token)
+    _spent += seconds
+    return with_numpy()
+
+
+def before_compiling() -> None:
+    if _declining.get():
+        raise NotCompiledError
+    if notice := _notice.get():
+        notice()
+
+
+@contextmanager
+def announcing(notice: Callable[[], None]) -> Iterator[None]:
+    """Call `notice` before each kernel that has to be compiled."""
+    token = _notice.set(notice)
+    try:
+        yield
+    finally:
+        _notice.reset(token)
