@@ -1,0 +1,1 @@
+"""The `knnreg` command: the only package that prints."""

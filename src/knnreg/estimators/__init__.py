@@ -1,0 +1,1 @@
+"""Thin scikit-learn classes over `knnreg.model`: the only package that imports scikit-learn."""

@@ -1,0 +1,1 @@
+"""Neighborhoods become predictions: tie shares, times weights, then a weighted mean."""
