@@ -26,9 +26,7 @@ def squared_distances(rule, X, Q):
     row_missing, query_missing, both = RULES[rule]
     total, shared = np.zeros((len(Q), len(X))), np.zeros((len(Q), len(X)))
     for x, q in zip(X.T[:, None, :], Q.T[:, :, None], strict=True):
-        lost = np.where(
-            np.isnan(q), np.where(np.isnan(x), both, query_missing(x)), row_missing(q)
-        )
+        lost = np.where(np.isnan(q), np.where(np.isnan(x), both, query_missing(x)), row_missing(q))
         total += np.where(np.isnan(x - q), lost, (x - q) ** 2)
         shared += ~np.isnan(x - q)
     if rule == "shared columns only":

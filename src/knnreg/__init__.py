@@ -1,25 +1,48 @@
 """Exact, tie-aware k-nearest-neighbor regression.
 
-Data flows one way: table, points (`geometry`), neighborhoods (`search`), weights and prediction
+Data flows one way: `tables`, points (`geometry`), neighborhoods (`search`), weights and prediction
 (`prediction`). The estimators load on first use, so the command never imports scikit-learn.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from knnreg.errors import DataError, KnnregError, SettingError, TieError
+from knnreg.errors import DataError, KnnregError, ModelFileError, SettingError, TieError
 
 if TYPE_CHECKING:
+    from knnreg.estimators.cv import KNeighborsRegressorCV
     from knnreg.estimators.neighbors import KNeighborsRegressor
+    from knnreg.estimators.radius import RadiusNeighborsRegressor
+    from knnreg.estimators.saving import load
+    from knnreg.explain.explanation import Explanation
 
-__all__ = ["DataError", "KNeighborsRegressor", "KnnregError", "SettingError", "TieError"]
+__all__ = [
+    "DataError",
+    "Explanation",
+    "KNeighborsRegressor",
+    "KNeighborsRegressorCV",
+    "KnnregError",
+    "ModelFileError",
+    "RadiusNeighborsRegressor",
+    "SettingError",
+    "TieError",
+    "load",
+]
+
+_HOMES = {
+    "Explanation": "explain.explanation",
+    "KNeighborsRegressor": "estimators.neighbors",
+    "KNeighborsRegressorCV": "estimators.cv",
+    "RadiusNeighborsRegressor": "estimators.radius",
+    "load": "estimators.saving",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "KNeighborsRegressor":
-        from knnreg.estimators.neighbors import KNeighborsRegressor
-
-        return KNeighborsRegressor
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"knnreg.{_HOMES[name]}"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

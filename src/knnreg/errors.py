@@ -32,6 +32,9 @@ class QueryError(DataError):
         super().__init__(template, query, rows)
         self.template, self.query, self.rows = template, query, rows
 
+    def at(self, query: int) -> "QueryError":
+        return type(self)(self.template, query, self.rows)
+
     def describe(self, name_query: Callable[[int], str], name_row: Callable[[int], str]) -> str:
         named = [name_row(row) for row in self.rows[:LISTED]]
         rows = listing(named) if len(self.rows) <= LISTED else ", ".join(named) + " and others"
@@ -43,6 +46,20 @@ class QueryError(DataError):
 
 class TieError(QueryError):
     """Rows tie for the last of the k places, under `ties="error"`."""
+
+
+class ModelFileError(KnnregError):
+    """A file is not a model that this release can open."""
+
+
+class MissingExtraError(KnnregError, ImportError):
+    """A feature needs a library that is not installed."""
+
+    @classmethod
+    def of(cls, feature: str, extra: str) -> "MissingExtraError":
+        return cls(
+            f'{feature} needs the extra "{extra}". In knnreg\'s folder, run: pip install ".[{extra}]"'
+        )
 
 
 def listing(items: Sequence[str]) -> str:

@@ -1,166 +1,215 @@
-"""A fitted model, free of scikit-learn. The estimators and the command are both thin layers on it."""
+"""A fitted model, free of scikit-learn. The estimators and the command are thin layers on it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from knnreg.adjustment.adjuster import Adjuster
+from knnreg.adjustment.learned import Learned, learn
+from knnreg.adjustment.lens import Lens
 from knnreg.arrays import Floats, Ints
-from knnreg.errors import LISTED, DataError, QueryError, SettingError, counted, quoted
-from knnreg.geometry.duplicates import collapse
-from knnreg.geometry.numbers import read_numbers
-from knnreg.geometry.space import Geometry, fit_geometry
-from knnreg.geometry.table import Table, as_table, as_targets
+from knnreg.errors import LISTED, DataError, SettingError
+from knnreg.geometry.column_weights import column_weights
+from knnreg.geometry.placement import NameRow
+from knnreg.geometry.space import Geometry
+from knnreg.locators import Locator, locate, training_row
 from knnreg.prediction.mean import weighted_mean
-from knnreg.prediction.ties import RULES_BY_ROW
-from knnreg.prediction.weights import Weighting, weigh
-from knnreg.search.contract import Neighborhoods, Queries, Space
-from knnreg.search.planner import Job, Planner
+from knnreg.prediction.neighbors import Neighbors
+from knnreg.prediction.spread import standard_deviation, weighted_quantiles
+from knnreg.prediction.ties import RULES_BY_ROW, Chosen
+from knnreg.prediction.weights import Context, Weighting, weigh
+from knnreg.retrieval import Retrieval, Want, check_k
+from knnreg.segments import Segments
 from knnreg.settings import Settings, is_whole
-from knnreg.training import Training
+from knnreg.sources import Batch, Source, source_of
+from knnreg.tables.dataset import Dataset
+from knnreg.tables.table import is_sparse
+from knnreg.training import Lookup, Training
 
-MAX_ROWS = 2**30  # an index numbers its slots with 32-bit integers
+Statistic = Callable[[Segments, Floats, Floats | None], Floats]
+"""From each query's neighbors' targets and weights to one result, or one row, for the query."""
 
 
-@dataclass(frozen=True)
-class QuerySource:
-    count: int
-    fetch: Callable[[slice], Queries]
-    leave_out: bool  # the queries are the training rows, each to be answered without itself
-    predictors: Callable[[Ints], int | Ints]  # how many columns count, for these queries
+class Comparables(NamedTuple):
+    chosen: Chosen
+    targets: list[Floats]  # for each target, that of each neighbor, adjusted if the model does so
+    slopes: list[Floats | None]
 
 
 @dataclass(frozen=True)
 class Model:
     settings: Settings
-    geometry: Geometry
+    locator: Locator
     training: Training
-    planner: Planner
-    flat_target: bool  # y was one flat column, so predictions are too
+    learned: Learned | None = None
+    notes: dict[Any, Any] = field(default_factory=dict)  # what upper layers worked out about it
 
     @classmethod
-    def fit(cls, X: Any, y: Any, settings: Settings) -> "Model":
-        table = as_table(X, "X")
-        targets, flat_target = as_targets(y)
-        if len(targets) != len(table):
-            raise DataError(
-                f"X has {counted(len(table), 'row')} but y has {len(targets):,}: inconsistent "
-                "numbers of samples. Give one target for each row."
-            )
-        if len(table) > MAX_ROWS:
-            raise DataError(f"X has {len(table):,} rows, and the limit is {MAX_ROWS:,}.")
-        # A k above the number of rows is refused only when it is used: `predict_path` has its own.
+    def fit(
+        cls,
+        data: Dataset,
+        settings: Settings,
+        *,
+        learned: Learned | None = None,
+        geometry: Geometry | None = None,
+        name_row: NameRow = training_row,
+    ) -> "Model":
+        """What is `learned` from the targets, and the geometry, are fitted unless they are given."""
+        # A k above the number of rows is refused only when it is used: more rows may yet come.
         if not is_whole(settings.n_neighbors) or settings.n_neighbors < 1:
-            check_k(settings.n_neighbors, len(table), leave_out=False)
-        geometry, points = fit_geometry(table, settings)
-        points, duplicates = collapse(points)
-        space = Space(points, duplicates and duplicates.counts, geometry.metric)
-        training = Training(np.ascontiguousarray(read_numbers(targets, slice(None)).T), duplicates)
-        return cls(settings, geometry, training, Planner(space, settings.algorithm), flat_target)
+            check_k(settings.n_neighbors, data)
+        if data.masses is not None and not data.masses.any():
+            raise DataError(
+                "sample_weight or exposure is zero in every row. Some row needs weight."
+            )
+        learns = settings.adjustment.active or settings.metric == "learned"
+        if learned is None and learns and not is_sparse(data.values):
+            learned = learn(data, settings, settings.adjustment, ignored_columns(data, settings))
+        lens = None
+        if learned is not None and settings.metric == "learned":
+            lens = Lens(data.schema, learned.warps, learned.trends)
+        locator = locate(data, settings, lens, geometry, name_row)
+        if learned is not None and learned.axes.matrix is None:
+            learned = learned._replace(
+                axes=learned.axes.oriented(data.values, locator.importance())
+            )
+        return cls(settings, locator, Training(data, locator.duplicates), learned)
 
-    def predict(self, X: Any, progress: Callable[[int], None] | None = None) -> Floats:
-        """A prediction for each row of X or, if X is None, for each training row without itself."""
-        return self.predict_path(X, [self.settings.n_neighbors], progress)[:, 0]
+    @property
+    def data(self) -> Dataset:
+        return self.training.data
 
-    def predict_path(
-        self, X: Any, ks: Sequence[int], progress: Callable[[int], None] | None = None
-    ) -> Floats:
-        """Predictions for each k, from one search. `progress` hears of each batch of queries done."""
+    def restated(self, **changes: Any) -> "Model":
+        """With other values for the settings that need no new fit."""
+        model = replace(self, settings=replace(self.settings, **changes))
+        model.__dict__["adjuster"] = self.adjuster
+        return model
+
+    @cached_property
+    def adjuster(self) -> Adjuster | None:
+        learned = self.learned
+        return learned and Adjuster(self.data, learned.links, learned.trends, learned.axes)
+
+    def source(self, X: Any) -> Source:
+        """The rows of X as queries or, if X is None, each training row without itself."""
+        return source_of(self.locator, X)
+
+    def predict(self, X: Any) -> Floats:
+        return self.means(X, [self.settings.weighting])[:, 0]
+
+    def predict_path(self, X: Any, ks: Sequence[int]) -> Floats:
+        """Predictions for each k, from one search."""
         if not len(ks):
             raise SettingError("ks is empty. Give at least one k.")
-        source, settings = self._source(X, ks), self.settings
-        rows = len(self.training) - source.leave_out
-        weightings = [Weighting(int(k), settings.weights, settings.ties, rows) for k in ks]
-        needed = max(weighting.rows_needed for weighting in weightings)
-        if settings.ties in RULES_BY_ROW:
-            lookup = self.training.by_row(source.leave_out, needed + LISTED)
-        else:
-            lookup = self.training.by_group(source.leave_out)
-        predictions = np.empty((source.count, len(ks), len(lookup.targets)))
+        return self.means(X, [self.settings.weighting._replace(k=k) for k in ks])
 
-        def consume(found: Neighborhoods) -> None:
-            nearby, predictors = lookup.neighbors(found), source.predictors(found.queries)
+    def means(self, X: Any, weightings: Sequence[Weighting]) -> Floats:
+        return self._shaped(self.statistics(X, weightings, weighted_mean, by_row=False))
+
+    def quantiles(self, X: Any, shares: Floats) -> Floats:
+        def statistic(segments: Segments, targets: Floats, weights: Floats | None) -> Floats:
+            return weighted_quantiles(segments, targets, weights, shares)
+
+        results = self.statistics(X, [self.settings.weighting], statistic, shape=shares.shape)
+        return self._shaped(results[:, 0])
+
+    def deviations(self, X: Any) -> Floats:
+        results = self.statistics(X, [self.settings.weighting], standard_deviation)[:, 0]
+        return results[..., 0] if self.data.flat else results
+
+    def _shaped(self, results: Floats) -> Floats:
+        """Adjusted results are held within the range of the training targets."""
+        if self.learned is not None and self.settings.adjustment.active:
+            links = self.learned.links
+            np.clip(
+                results, [link.low for link in links], [link.high for link in links], out=results
+            )
+        return results[..., 0] if self.data.flat else results
+
+    def statistics(
+        self,
+        X: Any,
+        weightings: Sequence[Weighting],
+        statistic: Statistic,
+        *,
+        shape: tuple[int, ...] = (),
+        by_row: bool = True,
+    ) -> Floats:
+        """The shape is (queries, weightings, *shape, targets). A query with no answer gets NaN."""
+        source = self.source(X)
+        want = self.want(source, weightings)
+        lookup = self.lookup(source, want, by_row=by_row)
+        results = np.empty((source.size, len(weightings), *shape, len(lookup.targets)))
+        results.fill(np.nan)
+
+        def consume(nearby: Neighbors, batch: Batch) -> None:
             for i, weighting in enumerate(weightings):
-                neighbors, weights = weigh(nearby, weighting, predictors)
-                for j, targets in enumerate(lookup.targets):
-                    means = weighted_mean(neighbors.segments, targets.take(neighbors.ids), weights)
-                    predictions[:, i, j][found.queries] = means
-            if progress:
-                progress(len(found.queries))
-
-        self._search(source, needed, consume)
-        return predictions[..., 0] if self.flat_target else predictions
-
-    def kneighbors(self, X: Any, k: int) -> tuple[Floats, Ints]:
-        """The distances and rows of exactly k neighbors, nearest first, earliest first among ties."""
-        source = self._source(X, [k])
-        lookup = self.training.by_row(source.leave_out, k)
-        distances, rows = np.empty((source.count, k)), np.empty((source.count, k), np.intp)
-
-        def consume(found: Neighborhoods) -> None:
-            nearest = lookup.neighbors(found).first(k)
-            distances[found.queries] = nearest.distances.reshape(-1, k)
-            rows[found.queries] = nearest.ids.reshape(-1, k)
-
-        self._search(source, int(k), consume)
-        return distances, rows
-
-    def _search(
-        self, source: QuerySource, k: int, consume: Callable[[Neighborhoods], None]
-    ) -> None:
-        def checked(found: Neighborhoods) -> None:
-            if not found.distances.max() < np.inf:
-                lost = found.segments.spread(found.queries)[~np.isfinite(found.distances)]
-                raise QueryError(
-                    "Distances from {query} overflow float64. Use smaller units, or a larger p.",
-                    int(lost.min()),
+                (neighbors, weights), targets, _ = self.comparables(
+                    nearby, weighting, batch, lookup
                 )
-            consume(found)
+                for j, each in enumerate(targets):
+                    values = statistic(neighbors.segments, each, weights)
+                    batch.store(results[:, i, ..., j], neighbors.queries, values)
 
-        k += source.leave_out
-        self.planner.run(Job(source.count, source.fetch, k, checked, self.settings.n_jobs))
+        self.search(source, want, lookup, consume)
+        return results
 
-    def _source(self, X: Any, ks: Sequence[int]) -> QuerySource:
-        for k in ks:
-            check_k(k, len(self.training), leave_out=X is None)
-        if X is None:
-            return self._training_rows()
-        width = len(self.geometry.weights)
-        return self._rows_of(as_table(X, "query").matched_to(self.geometry.names, width))
+    def want(self, source: Source, weightings: Sequence[Weighting]) -> Want:
+        if weightings[0].radius is not None:
+            return Want(radius=weightings[0].radius)
+        for weighting in weightings:
+            check_k(weighting.k, self.data, source.own)
+        return Want(max(int(w.rows_needed) for w in weightings), max(int(w.k) for w in weightings))
 
-    def _rows_of(self, table: Table) -> QuerySource:
-        geometry, factors = self.geometry, self.geometry.metric.factors[None]
-        return QuerySource(
-            len(table),
-            lambda rows: Queries(geometry.points(geometry.values(table, rows)), factors),
-            leave_out=False,
-            predictors=lambda _: factors.size,
+    def lookup(self, source: Source, want: Want, *, by_row: bool) -> Lookup:
+        """Unless `by_row`, equal rows come as one entry wherever that gives the same mean."""
+        if want.radius is None and self.settings.ties in RULES_BY_ROW:
+            return self.training.by_row(want.rows + 1 + LISTED)
+        if by_row or self.settings.adjustment.active:
+            return self.training.by_row()
+        return self.training.by_group(leave_out=source.own is not None)
+
+    def search(
+        self,
+        source: Source,
+        want: Want,
+        lookup: Lookup,
+        consume: Callable[[Neighbors, Batch], None],
+    ) -> None:
+        Retrieval(self.locator, self.training, lookup, source, want, consume).run(
+            self.settings.n_jobs
         )
 
-    def _training_rows(self) -> QuerySource:
-        points, duplicates = self.planner.space.points, self.training.duplicates
-        if duplicates is not None:
-            points = points.take(duplicates.point_of_each_row(), axis=0)
-        shared, own = self.geometry.metric.factors[None], self.geometry.factors_without_each(points)
+    def chosen(
+        self, nearby: Neighbors, weighting: Weighting, batch: Batch, lookup: Lookup
+    ) -> Chosen:
+        def predictors(queries: Ints) -> Ints:
+            counts = self.locator.predictors(batch.queries)
+            return counts[queries] if batch.queries.own_factors else counts
 
-        def fetch(rows: slice) -> Queries:
-            factors = shared if own is None else own[rows].copy()
-            return Queries(points[rows].copy(), factors, own is not None)
+        return weigh(nearby, weighting, Context(predictors, lookup.exposure))
 
-        def predictors(rows: Ints) -> int | Ints:
-            return shared.size if own is None else np.maximum((own[rows] > 0).sum(axis=1), 1)
+    def comparables(
+        self, nearby: Neighbors, weighting: Weighting, batch: Batch, lookup: Lookup
+    ) -> Comparables:
+        chosen, adjust = self.chosen(nearby, weighting, batch, lookup), self.settings.adjustment
+        if self.adjuster is None or not adjust.active:
+            targets = [each.take(chosen.neighbors.ids) for each in lookup.targets]
+            return Comparables(chosen, targets, [None] * len(targets))
+        if batch.subjects is None:
+            batch.subjects = self.adjuster.subjects(batch.values, batch.own)
+        adjusted = [
+            self.adjuster.adjusted(j, adjust, chosen, batch.subjects)
+            for j in range(len(lookup.targets))
+        ]
+        return Comparables(chosen, [each for each, _ in adjusted], [each for _, each in adjusted])
 
-        return QuerySource(len(points), fetch, leave_out=True, predictors=predictors)
 
-
-def check_k(k: Any, rows: int, *, leave_out: bool) -> None:
-    if is_whole(k) and 1 <= k <= rows - leave_out:
-        return
-    available = f"there {'is' if rows == 1 else 'are'} {counted(rows, 'training row')}"
-    if leave_out:
-        available += ", of which one is left out"
-    advice = (
-        f"Use a whole number from 1 to {rows - leave_out:,}." if rows > leave_out else "Add rows."
-    )
-    raise SettingError(f"n_neighbors is {quoted(k)}, but {available}. {advice}")
+def ignored_columns(data: Dataset, settings: Settings) -> list[int]:
+    """A weight of 0 keeps a column out of the adjustments too, unless the weights were learned."""
+    if settings.metric == "learned" or settings.recipe is None:
+        return []
+    return np.flatnonzero(column_weights(data.schema, settings) == 0).tolist()

@@ -2,51 +2,145 @@
 
 import difflib
 import numbers
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from knnreg.errors import SettingError, quoted
+import numpy as np
+
+from knnreg.adjustment.adjuster import Adjust
+from knnreg.errors import SettingError, listing, quoted
+from knnreg.geometry.metrics import METRICS, DistanceSettings
 from knnreg.geometry.scaling import SCALES
-from knnreg.geometry.space import METRICS, DistanceSettings
 from knnreg.prediction.ties import TIE_RULES
-from knnreg.prediction.weights import WEIGHTS
-from knnreg.search.planner import ALGORITHMS
+from knnreg.prediction.weights import RADIUS_WEIGHTS, WEIGHTS, Weighting
+from knnreg.search.planner import ALGORITHMS, TREES
+
+MISSING = ("error", "allow")
 
 
 @dataclass(frozen=True)
 class Settings(DistanceSettings):
-    """The fields of `DistanceSettings`, and `algorithm`, are fixed by a fit; the rest are not."""
+    """The first five of these fields may change after a fit; the others are fixed by it."""
 
     n_neighbors: int = 5
+    radius: float | None = None  # if given, it decides the neighbors in place of `n_neighbors`
     weights: str | Callable[..., Any] = "uniform"
     ties: str = "average"
-    algorithm: str = "auto"
     n_jobs: int | None = None
+    algorithm: str = "auto"
+    adjust: Any = None
+    recall: float = 0.95
 
     def __post_init__(self) -> None:
         if not callable(self.weights):
-            _require_one_of("weights", self.weights, WEIGHTS)
-        _require_one_of("ties", self.ties, TIE_RULES)
-        _require_one_of("algorithm", self.algorithm, ALGORITHMS)
-        _require_one_of("metric", self.metric, METRICS)
-        _require_one_of("scale", self.scale, (None, "auto", *SCALES))
-        if self.metric == "minkowski":
-            if not (isinstance(self.p, numbers.Real) and self.p > 0):
-                raise SettingError(f"p must be a number above 0; got {self.p!r}.")
-            if self.p < 1 and self.algorithm == "kd_tree":
-                raise SettingError(
-                    f'algorithm="kd_tree" does not support 0 < p < 1; got p={self.p}. Use "auto".'
-                )
+            require_one_of(
+                "weights", self.weights, WEIGHTS if self.radius is None else RADIUS_WEIGHTS
+            )
+        require_one_of("ties", self.ties, TIE_RULES)
+        require_one_of("algorithm", self.algorithm, ALGORITHMS)
+        require_one_of("scale", self.scale, (None, "auto", *SCALES))
+        require_one_of("missing", self.missing, MISSING)
+        if not (callable(self.metric) or hasattr(self.metric, "pairwise")):
+            require_one_of("metric", self.metric, METRICS)
         if self.n_jobs is not None and not (is_whole(self.n_jobs) and self.n_jobs):
             raise SettingError(f"n_jobs must be None or a nonzero integer; got {self.n_jobs!r}.")
+        if not (_is_real(self.recall) and 0 < self.recall <= 1):
+            raise SettingError(f"recall must be above 0 and at most 1; got {self.recall!r}.")
+        if self.radius is not None:
+            check_radius(self.radius)
+        self._check_metric()
+        self._check_columns()
+        self._check_algorithm()
+
+    @cached_property
+    def adjustment(self) -> Adjust:
+        return Adjust.of(self.adjust)
+
+    @cached_property
+    def weighting(self) -> Weighting:
+        return Weighting(self.n_neighbors, self.weights, self.ties, self.radius)
+
+    def _check_metric(self) -> None:
+        recipe, given = self.recipe, self.metric_params
+        if not isinstance(given, Mapping | None):
+            raise SettingError(f"metric_params must be a dict; got {given!r}.")
+        if isinstance(self.metric, str) and self.metric != "pyfunc" and given:
+            allowed = ("p", *(recipe.parameters if recipe else ()))
+            if unknown := [quoted(name) for name in given if name not in allowed]:
+                raise SettingError(f'metric="{self.metric}" has no parameter {listing(unknown)}.')
+        if self.parameter("w") is not None and self.column_weights is not None:
+            raise SettingError('Give either column_weights or metric_params["w"], not both.')
+        p = self.p if self.parameter("p") is None else self.parameter("p")
+        if recipe and recipe.p is None and not (_is_real(p) and p > 0):
+            raise SettingError(f"p must be a number above 0; got {p!r}.")
+        scaled = recipe and (recipe.scaled or self.metric == "hamming")
+        if not scaled and self.scale not in (
+            None,
+            "auto",
+            "minmax" if self.metric == "gower" else None,
+        ):
+            raise SettingError(
+                f"{self._metric} has a geometry of its own, so scale={quoted(self.scale)} cannot "
+                "apply. Leave scale out, or scale the columns beforehand."
+            )
+
+    def _check_columns(self) -> None:
+        recipe = self.recipe
+        mixed = {
+            "categorical": self.categorical is not None,
+            "cyclic": bool(self.cyclic),
+            "geographic": self.geographic is not None,
+            "column_weights": self.column_weights is not None
+            and not (recipe and "w" in recipe.parameters),
+            "adjust": self.adjustment.active and self.metric == "precomputed",
+        }
+        for name in [name for name, given in mixed.items() if given]:
+            if not (recipe and recipe.mixed):
+                raise SettingError(
+                    f'{self._metric} cannot take {name}. Use "euclidean" or "gower".'
+                )
+        periods = (
+            self.cyclic.values() if isinstance(self.cyclic, Mapping) else [None] * bool(self.cyclic)
+        )
+        if not all(_is_real(period) and 0 < period < np.inf for period in periods):
+            raise SettingError(
+                f'cyclic needs a period for each column, as in {{"hour": 24}}; got {self.cyclic!r}.'
+            )
+        pair = self.geographic
+        if pair is not None and (isinstance(pair, str | Mapping) or np.shape(pair) != (2,)):
+            raise SettingError(f"geographic needs two columns, latitude first; got {pair!r}.")
+
+    def _check_algorithm(self) -> None:
+        if self.algorithm in TREES and self.power < 1:
+            raise SettingError(
+                f'algorithm="{self.algorithm}" does not support 0 < p < 1 for the Minkowski metric. '
+                'To resolve this problem either set p >= 1 or algorithm="brute".'
+            )
+        if self.algorithm == "hnsw" and (self.radius is not None or not self.recipe):
+            fault = "a radius" if self.recipe else self._metric
+            raise SettingError(f'algorithm="hnsw" cannot search with {fault}. Use "auto".')
+
+    @property
+    def _metric(self) -> str:
+        return f"metric={quoted(self.metric)}" if isinstance(self.metric, str) else "This metric"
 
 
 def is_whole(value: object) -> bool:
     return isinstance(value, int | numbers.Integral) and not isinstance(value, bool)
 
 
-def _require_one_of(setting: str, value: object, choices: Collection[str | None]) -> None:
+def _is_real(value: Any) -> bool:
+    return isinstance(value, float | int | numbers.Real) and not isinstance(value, bool)
+
+
+def check_radius(radius: Any) -> None:
+    if not (_is_real(radius) and radius >= 0):
+        raise SettingError(f"radius must be a number, 0 or more; got {radius!r}.")
+
+
+def require_one_of(setting: str, value: object, choices: Collection[str | None]) -> None:
     if isinstance(value, str | None) and value in choices:
         return
     close = difflib.get_close_matches(str(value).lower(), [*filter(None, choices)], 1)

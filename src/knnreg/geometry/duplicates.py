@@ -26,16 +26,21 @@ class Duplicates:
     def starts(self) -> Ints:
         return self.groups().starts.astype(np.int32)
 
+    def rows_at(self, points: Ints, most: float = np.inf) -> tuple[Segments, Ints]:
+        """The earliest rows of each of these points."""
+        taken = Segments.of_lengths(np.minimum(self.counts.take(points), most).astype(np.int64))
+        return taken, self.rows.take(taken.positions_from(self.starts.take(points)))
+
     def point_of_each_row(self) -> Ints:
-        points = np.empty(len(self.rows), np.int64)
+        points = np.empty(len(self.rows), np.int32)
         points[self.rows] = self.groups().spread(np.arange(len(self.counts)))
         return points
 
 
-def collapse(points: Floats) -> tuple[Floats, Duplicates | None]:
+def collapse(points: Floats, *, always: bool = False) -> tuple[Floats, Duplicates | None]:
     """The distinct points and their rows, where duplicates are common enough to be worth it."""
     count = len(points)
-    if count < FEWEST_ROWS or _twins_of_a_typical_row(points) < 1:
+    if not always and (count < FEWEST_ROWS or _twins_of_a_typical_row(points) < 1):
         return points, None
     # Sorting hashes that carry their own row numbers is several times faster than `argsort`.
     shift = count.bit_length()
@@ -46,7 +51,8 @@ def collapse(points: Floats) -> tuple[Floats, Duplicates | None]:
     opens = np.zeros(count, bool)
     opens[0] = True
     # Rows are compared, not hashes: a collision can leave a point in two parts, but no worse.
-    opens[np.flatnonzero(grouped[1:] != grouped[:-1]) // points.shape[1] + 1] = True
+    cells = grouped.view(np.uint64)  # so that a gap equals a gap
+    opens[np.flatnonzero(cells[1:] != cells[:-1]) // points.shape[1] + 1] = True
     segments = Segments.opened_by(opens)
     return grouped.take(segments.starts, axis=0), Duplicates(rows, segments.lengths.astype(float))
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knnreg.geometry.distance import CATEGORY, EPS, Metric, Pair, distance
-from knnreg.geometry.elementwise import Number, larger, smaller
+from knnreg.geometry.elementwise import Number, larger, select, smaller
 
 # Below p = 1 a small gap beside a large one magnifies its rounding without limit. A search needs
 # a limit, so magnification counts up to this much.
@@ -21,7 +21,7 @@ class Tolerance(NamedTuple):
 
 def arithmetic_error(metric: Metric) -> float:
     """The relative error of a computed distance."""
-    p, columns = metric.p, len(metric.kinds)
+    p, columns = metric.p, len(metric.kinds) + len(metric.shares)
     if p == 1 or p == 2 or p == np.inf or columns == 1:
         return EPS * columns
     return EPS * (columns + 3) / min(p, 1.0)
@@ -34,12 +34,23 @@ def relative_tolerance(metric: Metric) -> float:
     return EPS + worst + 3 * arithmetic_error(metric)
 
 
+def magnification(metric: Metric) -> float:
+    """The most that scaling up from the shared columns can multiply a distance by."""
+    least, total = np.inf, 0.0
+    for j in range(len(metric.shares)):
+        total += metric.shares[j]
+        if metric.shares[j] > 0:
+            least = min(least, metric.shares[j])
+    return max(total / least, 1.0)
+
+
 def absolute_tolerance(metric: Metric, query: Any, factors: Any) -> Number:
     total = 0.0
     for j in range(len(metric.kinds)):
         if metric.kinds[j] != CATEGORY:
-            total = total + np.abs(query[j]) * EPS * factors[j]
-    return total * MAGNIFICATION if metric.p < 1 else total
+            size = select(query[j] == query[j], np.abs(query[j]), 0.0)
+            total = total + (size * EPS + metric.value_errors[j]) * factors[j]
+    return total * (MAGNIFICATION if metric.p < 1 else magnification(metric))
 
 
 def reach(tolerance: Tolerance, cutoff: Number) -> Number:

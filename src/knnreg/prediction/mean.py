@@ -13,6 +13,11 @@ def weighted_mean(segments: Segments, targets: Floats, weights: Floats | None) -
     totals = segments.lengths if weights is None else segments.sum(weights)
     with np.errstate(over="ignore", invalid="ignore"):
         means = segments.sum(targets if weights is None else targets * weights) / totals
+        # Rounding can carry a plain mean out of range only if the targets are all but equal.
+        if weights is None:
+            apart = np.abs(means - targets.take(segments.starts)) > np.abs(means) * 2.0**-20
+            if apart.all():
+                return means
         overflowed = ~np.isfinite(means)
         if overflowed.any():
             fractions = (1 if weights is None else weights) / segments.spread(totals)

@@ -1,12 +1,13 @@
 """Who holds the k places, when t rows tie for the last s of them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnreg.arrays import Floats
+from knnreg.arrays import Floats, Ints
 from knnreg.errors import TieError, counted
 from knnreg.prediction.neighbors import Neighbors
+from knnreg.segments import FULL
 
 TIE_RULES = ("average", "all", "first", "error")
 RULES_BY_ROW = ("first", "error")  # these need single rows, not groups
@@ -14,45 +15,57 @@ RULES_BY_ROW = ("first", "error")  # these need single rows, not groups
 
 class Chosen(NamedTuple):
     neighbors: Neighbors
-    shares: Floats | None  # how much each entry counts beside the others; None if all alike
+    weights: Floats | None  # how much each entry counts beside the others; None if all alike
+
+
+class Cut(NamedTuple):
+    """For each query, the entries from `start` to `stop` hold t rows that tie for s places."""
+
+    start: Ints
+    stop: Ints
+    s: Floats
+    t: Floats
+
+    @property
+    def contested(self) -> Any:
+        return self.s < self.t * FULL - (1 - FULL)
+
+
+def cut(neighbors: Neighbors, k: Any) -> Cut:
+    """k is a number, or a column of several."""
+    ties = neighbors.ties
+    tie = neighbors.segments.place_of(k, neighbors.counts)
+    if len(ties) < ties.size:
+        tie = ties.owners().take(tie)
+    start, stop = ties.bounds.take(tie), ties.bounds.take(tie + 1)
+    t = stop - start if neighbors.counts is None else ties.sum(neighbors.counts).take(tie)
+    return Cut(start, stop, k - neighbors.rows_before(start, np.max(k)), t)
 
 
 def choose(neighbors: Neighbors, k: int, rule: str) -> Chosen:
-    if rule == "first":
-        return Chosen(neighbors.first(k), None)
-    if _exactly(k, neighbors):
-        return Chosen(neighbors, None)
-    cutoff = neighbors.kth_distance(k)
-    neighbors = neighbors.keeping(neighbors.distances <= neighbors.segments.spread(cutoff))
-    if rule == "all" or _exactly(k, neighbors):
-        return Chosen(neighbors, neighbors.counts)
-
-    segments = neighbors.segments
-    counts = np.ones(segments.size) if neighbors.counts is None else neighbors.counts
-    tied = neighbors.distances == segments.spread(cutoff)
-    t = segments.sum(counts * tied)
-    s = k - (segments.sum(counts) - t)
+    if rule == "first" or neighbors.exactly(k):
+        first = neighbors.first(k)
+        return Chosen(first, first.counts)
+    at = cut(neighbors, k)
+    chosen, contested = neighbors.up_to(at.stop), at.contested
+    if rule == "all" or not contested.any():
+        return Chosen(chosen, chosen.counts)
     if rule == "error":
-        _refuse(neighbors, tied, s, t)
+        refuse(neighbors, at)
     # Each tied row counts s / t. Multiplying through by t keeps whole numbers whole, and so exact.
-    contested = s < t
-    s, t = np.where(contested, s, 1.0), np.where(contested, t, 1.0)
-    return Chosen(neighbors, counts * np.where(tied, segments.spread(s), segments.spread(t)))
+    parts = np.column_stack([at.start - neighbors.segments.starts, at.stop - at.start])
+    shares = np.where(contested[:, None], np.column_stack([at.t, at.s]), 1.0).repeat(parts.ravel())
+    return Chosen(chosen, shares if chosen.counts is None else shares * chosen.counts)
 
 
-def _exactly(k: int, neighbors: Neighbors) -> bool:
-    return neighbors.counts is None and neighbors.segments.size == k * len(neighbors.segments)
-
-
-def _refuse(neighbors: Neighbors, tied: np.ndarray, s: Floats, t: Floats) -> None:
-    contested = np.flatnonzero(s < t)
+def refuse(neighbors: Neighbors, at: Cut) -> None:
+    contested = np.flatnonzero(at.contested)
     i = contested[neighbors.queries[contested].argmin()]
-    own = slice(*neighbors.segments.bounds[i : i + 2])
-    places = "place" if s[i] == 1 else counted(int(s[i]), "place")
+    places = "place" if at.s[i] <= 1 else counted(int(np.ceil(at.s[i])), "place")
     raise TieError(
         f"The prediction is not unique: there is a tie at {{query}}. Training {{rows}} tie for the "
-        f"last {places}, at distance {neighbors.distances[own][-1]:.6g}. "
+        f"last {places}, at distance {neighbors.distances[at.start[i]]:.6g}. "
         'Set ties to "average", "all" or "first".',
         int(neighbors.queries[i]),
-        neighbors.ids[own][tied[own]].tolist(),
+        neighbors.ids[at.start[i] : at.stop[i]].tolist(),
     )

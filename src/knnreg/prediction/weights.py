@@ -1,20 +1,21 @@
 """How much each chosen neighbor weighs: its tie share, times a weight by distance or by rank."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
-from knnreg.errors import SettingError
+from knnreg.errors import QueryError, SettingError
 from knnreg.prediction.neighbors import Neighbors
 from knnreg.prediction.ties import Chosen, choose
+from knnreg.segments import Segments
 
-# Of u = distance / h, where h is the distance of the (k + 1)-th row.
+# Of u = distance / h, where h is the distance of the (k + 1)-th row, or the radius.
 KERNELS: dict[str, Callable[[Floats, int], Floats]] = {
     "triangular": lambda u, k: 1 - u,
+    "cubic": lambda u, k: np.square(1 - u) * (1 - u),
     "epanechnikov": lambda u, k: 1 - u * u,
     "biweight": lambda u, k: np.square(1 - u * u),
     "triweight": lambda u, k: np.square(1 - u * u) * (1 - u * u),
@@ -31,87 +32,144 @@ RANK_WEIGHTS: dict[str, Callable[[Floats, int, Any], Floats]] = {
 }
 
 WEIGHTS = ("uniform", "distance", *KERNELS, *RANK_WEIGHTS)
+RADIUS_WEIGHTS = ("uniform", "distance", *(name for name in KERNELS if name != "gaussian"))
 
 
-@dataclass(frozen=True)
-class Weighting:
+class Weighting(NamedTuple):
     k: int
-    weights: str | Callable[[Floats], Any]
-    ties: str
-    rows: int  # that a query can choose from
+    scheme: str | Callable[[Any], Any]
+    ties: str = "average"
+    radius: float | None = None  # if given, every row found is chosen
 
     @property
     def rows_needed(self) -> int:
         """How many of the nearest rows a search must find."""
-        return min(self.k + (isinstance(self.weights, str) and self.weights in KERNELS), self.rows)
+        return self.k + (isinstance(self.scheme, str) and self.scheme in KERNELS)
 
 
-def weigh(found: Neighbors, weighting: Weighting, predictors: int | Ints) -> Chosen:
+class Context(NamedTuple):
+    """What a weight may depend on, beyond the neighbors' distances."""
+
+    predictors: Callable[[Ints], Ints]  # how many columns count, for these queries
+    exposure: Floats | None  # by id
+
+
+def weigh(found: Neighbors, weighting: Weighting, context: Context) -> Chosen:
     """The neighbors that count, and their weights, which are relative: they need not sum to 1."""
-    k, scheme = weighting.k, weighting.weights
-    neighbors, shares = chosen = choose(found, k, weighting.ties)
-    segments, distances = neighbors.segments, neighbors.distances
+    if weighting.radius is None:
+        neighbors, weights = choose(found, weighting.k, weighting.ties)
+    else:
+        neighbors, weights = found, found.counts
+    if weighting.scheme != "uniform":
+        by_scheme = scheme_weights(found, neighbors, weighting, context)
+        weights = by_scheme if weights is None else weights * by_scheme
+    if context.exposure is not None:
+        exposure = context.exposure.take(neighbors.ids)
+        weights = exposure if weights is None else weights * exposure
+        for i in neighbors.queries[neighbors.segments.sum(weights) == 0]:
+            raise QueryError("The neighbors of {query} have no exposure. Drop such rows.", int(i))
+    return Chosen(neighbors, weights)
+
+
+def scheme_weights(
+    found: Neighbors, chosen: Neighbors, weighting: Weighting, context: Context
+) -> Floats:
+    k, scheme, segments, distances = (
+        weighting.k,
+        weighting.scheme,
+        chosen.segments,
+        chosen.distances,
+    )
     if scheme == "uniform":
-        return chosen
+        return np.ones(segments.size)
     if scheme == "distance":
         # 1 / d, in units of the nearest so that it cannot overflow. Exact matches take it all.
         nearest = segments.spread(distances.take(segments.starts))
-        weights = np.divide(nearest, distances, out=np.ones(len(nearest)), where=distances > 0)
+        return np.divide(nearest, distances, out=np.ones(len(nearest)), where=distances > 0)
+    if callable(scheme) and weighting.radius is not None:
+        weights = _call_ragged(scheme, chosen)
     elif callable(scheme):
-        weights = _share_places(neighbors, _call(scheme, neighbors, k))
+        weights = _share_places(chosen, _call(scheme, chosen, k))
     elif scheme in KERNELS:
-        h = found.kth_distance(k + 1) if weighting.rows > k else found.kth_distance(k) * (k + 1) / k
-        weights = KERNELS[scheme](distances / segments.spread(np.where(h > 0, h, 1.0)), k)
+        h = segments.spread(bandwidths(found, weighting))
+        weights = KERNELS[scheme](np.minimum(distances / np.where(h > 0, h, 1.0), 1), k)
     else:
-        by_rank = RANK_WEIGHTS[scheme](np.arange(1.0, k + 1), k, np.reshape(predictors, (-1, 1)))
-        weights = _share_places(neighbors, by_rank)
+        predictors = context.predictors(chosen.queries)[:, None]
+        weights = _share_places(chosen, RANK_WEIGHTS[scheme](np.arange(1.0, k + 1), k, predictors))
     vanished = segments.sum(weights) == 0
     if vanished.any():
         weights[segments.spread(vanished)] = 1.0
-    return Chosen(neighbors, weights if shares is None else weights * shares)
+    return weights
+
+
+def bandwidths(found: Neighbors, weighting: Weighting) -> Floats:
+    if weighting.radius is not None:
+        return np.full(len(found.queries), weighting.radius)
+    k = weighting.k
+    h, has_next = found.kth_distance(k + 1), found.hold(k + 1)
+    return h if has_next.all() else np.where(has_next, h, found.kth_distance(k) * (k + 1) / k)
 
 
 def _places_held(neighbors: Neighbors, k: int) -> tuple[Floats, Floats]:
-    """For each entry, the places that it and the entries tied with it begin and end at."""
-    segments = neighbors.segments
+    """For each run of tied entries, the places that it begins and ends at."""
+    segments, ties = neighbors.segments, neighbors.ties
     counts = np.ones(segments.size) if neighbors.counts is None else neighbors.counts
-    after = counts.cumsum()
-    before = after - counts
-    ties, origin = segments.runs_of(neighbors.distances), segments.spread(before[segments.starts])
-    return (
-        ties.spread(before[ties.starts]) - origin,
-        np.minimum(ties.spread(after[ties.bounds[1:] - 1]) - origin, k),
-    )
+    ends = np.minimum(segments.running(counts, k).take(ties.bounds[1:] - 1), k)
+    begins = np.roll(ends, 1)
+    begins[ties.starts.searchsorted(segments.starts)] = 0
+    return begins, ends
 
 
 def _share_places(neighbors: Neighbors, by_place: Floats) -> Floats:
     """Give each entry the mean weight of the places that it shares with those tied with it."""
     queries, k = len(neighbors.segments), by_place.shape[-1]
-    running = np.zeros((queries, k + 1))
-    running[:, 1:] = by_place.cumsum(axis=-1)
-    owners = neighbors.segments.spread(np.arange(queries))
-    begin, end = (places.astype(np.int64) for places in _places_held(neighbors, k))
-    return (running[owners, end] - running[owners, begin]) / (end - begin)
+    padded = np.zeros((queries, k + 1))
+    padded[:, :k] = by_place
+    before = np.zeros((queries, k + 1))
+    before[:, 1:] = by_place.cumsum(axis=-1)
+    owners = neighbors.segments.owners().take(neighbors.ties.starts)
+    begins, ends = _places_held(neighbors, k)
+    first, last = begins.astype(np.int64), ends.astype(np.int64)
+    total = before[owners, last] - before[owners, first]
+    total += (ends - last) * padded[owners, last] - (begins - first) * padded[owners, first]
+    within_one = ends <= first + 1
+    means = np.where(
+        within_one, padded[owners, first], total / np.where(within_one, 1, ends - begins)
+    )
+    return neighbors.ties.spread(means)
 
 
 def _call(function: Callable[[Floats], Any], neighbors: Neighbors, k: int) -> Floats:
     """As in scikit-learn, the function maps a (queries, k) array of distances to weights."""
-    begin, end = _places_held(neighbors, k)
-    ties = neighbors.segments.runs_of(neighbors.distances).starts
-    distances = neighbors.distances[ties].repeat((end - begin)[ties].astype(np.int64))
-    shape = (len(neighbors.segments), k)
-    weights = np.asarray(function(distances.reshape(shape).copy()), np.float64)
-    if weights.shape != shape:
+    places = neighbors.segments.place_of(np.arange(1, k + 1)[:, None], neighbors.counts)
+    distances = np.ascontiguousarray(neighbors.distances.take(places).T)
+    weights = np.asarray(function(distances.copy()), np.float64)
+    if weights.shape != distances.shape:
         raise SettingError(
-            f"The weights function returned shape {weights.shape} for distances of shape {shape}."
+            f"The weights function returned shape {weights.shape} for distances of shape "
+            f"{distances.shape}."
         )
+    segments = Segments(np.arange(0, weights.size + 1, k))
+    return _tamed(segments, weights.ravel(), distances.ravel()).reshape(distances.shape)
+
+
+def _call_ragged(function: Callable[[Any], Any], neighbors: Neighbors) -> Floats:
+    """Within a radius, it maps an object array, with the distances of each query, to the like."""
+    segments = neighbors.segments
+    parts = np.split(neighbors.distances.copy(), segments.bounds[1:-1])
+    returned = function(np.fromiter(parts, object, len(parts)))
+    weights = [np.broadcast_to(each, len(part)) for each, part in zip(returned, parts, strict=True)]
+    return _tamed(segments, np.concatenate(weights).astype(np.float64), neighbors.distances)
+
+
+def _tamed(segments: Segments, weights: Floats, distances: Floats) -> Floats:
     for place in np.flatnonzero(~(weights >= 0)):
         raise SettingError(
-            f"The weights function returned {weights.flat[place]} for distance "
-            f"{distances[place]:.6g}. Weights must be 0 or more."
+            f"The weights function returned {weights[place]} for distance {distances[place]:.6g}. "
+            "Weights must be 0 or more."
         )
     # Like exact matches under 1 / d, infinite weights take it all.
-    largest = weights.max(axis=1, keepdims=True)
+    largest = segments.spread(segments.reduce(np.maximum, weights))
     finite = np.isfinite(largest)
     return np.where(
         finite, weights / np.where(finite & (largest > 0), largest, 1), np.isinf(weights)

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from knnreg.arrays import Ints
-from knnreg.search.contract import Neighborhoods, Queries, Space
-from knnreg.search.kernels.collector import Candidates, Goal
+from knnreg.geometry.space import Queries
+from knnreg.search.contract import Goal, Neighborhoods, Space
+from knnreg.search.kernels.collector import Candidates
 from knnreg.search.kernels.layout import QUERY_MASK
 from knnreg.search.kernels.refine import Scratch, refine
 from knnreg.segments import Segments
@@ -20,9 +21,7 @@ Propose = Callable[[Ints, int], Candidates]
 
 
 def new_candidates(queries: int, room: int) -> Candidates:
-    bounds = np.empty(queries + 1, np.int64)
-    bounds[0] = 0
-    return Candidates(np.empty(room, np.int64), bounds)
+    return Candidates(np.empty(room, np.int64), np.zeros(queries + 1, np.int64))
 
 
 def first_candidates(candidates: Candidates, answered: int) -> Candidates:
@@ -30,40 +29,43 @@ def first_candidates(candidates: Candidates, answered: int) -> Candidates:
     return Candidates(points[: bounds[answered]], bounds[: answered + 1])
 
 
-def goal_of(space: Space, k: int, ids: Ints) -> Goal:
-    return Goal(k, ids, np.empty(0) if space.counts is None else space.counts)
+def refined(
+    space: Space, queries: Queries, goal: Goal, visits: Ints, found: Candidates, room: int
+) -> Neighborhoods:
+    """`room` exceeds the longest list of candidates by two vectors."""
+    distances = np.empty(len(found.points))
+    scratch = Scratch(np.empty(room), np.empty(room), np.empty(room, np.int64))
+    refine(space, goal, queries, visits, found, distances, scratch)
+    size = found.bounds[-1]
+    return Neighborhoods(
+        visits & QUERY_MASK, Segments(found.bounds), found.points[:size], distances[:size]
+    )
 
 
 class CompiledFinder(ABC):
     space: Space
+    k: int  # about how many points a neighborhood holds
 
     @abstractmethod
-    def start(self, queries: Queries, k: int) -> tuple[Ints, Propose]:
+    def start(self, queries: Queries, goal: Goal) -> tuple[Ints, Propose]:
         """A visit for each query, and the function that answers visits."""
 
     def note_waste(self, candidates: int) -> None:  # noqa: B027
         """Hear how many candidates turned out not to be neighbors."""
 
-    def find(self, queries: Queries, k: int) -> Iterator[Neighborhoods]:
-        visits, propose = self.start(queries, k)
+    def find(self, queries: Queries, goal: Goal) -> Iterator[Neighborhoods]:
+        visits, propose = self.start(queries, goal)
         visits.sort()  # neighboring queries read the same memory
-        goal = goal_of(self.space, k, np.empty(0, np.int32))
-        room = least_room = 2 * min(k, len(self.space.points)) + SPARE
+        room = least_room = 2 * min(self.k, len(self.space.points)) + SPARE
         while len(visits):
-            found = propose(visits[: max(1, CHUNK // k)], room)
-            answered = len(found.bounds) - 1
+            candidates = propose(visits[: max(1, CHUNK // self.k)], room)
+            answered, proposed = len(candidates.bounds) - 1, len(candidates.points)
             if not answered:  # a large tie
                 room *= 4
                 continue
-            done, visits = visits[:answered], visits[answered:]
-            distances = np.empty(len(found.points))
-            scratch = Scratch(np.empty(room), np.empty(room), np.empty(room, np.int64))
-            refine(
-                self.space.points, self.space.metric, goal, queries, done, found, distances, scratch
-            )
-            segments = Segments(found.bounds)
-            size = segments.size
-            self.note_waste(len(distances) - size - answered * (k // 4 + 4))
-            if room > least_room and 8 * len(distances) < room * answered:
+            found = refined(self.space, queries, goal, visits[:answered], candidates, room)
+            visits = visits[answered:]
+            self.note_waste(proposed - len(found.points) * 5 // 4 - 4 * answered)
+            if room > least_room and 16 * proposed < room * answered and answered > 64:
                 room //= 4
-            yield Neighborhoods(done & QUERY_MASK, segments, found.points[:size], distances[:size])
+            yield found

@@ -5,18 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knnreg.arrays import Floats, Ints
+from knnreg.arrays import Floats
 from knnreg.geometry.distance import Pair, distance
-from knnreg.geometry.rounding import (
-    Tolerance,
-    absolute_tolerance,
-    reach,
-    relative_tolerance,
-    slack,
-    snap,
-)
-from knnreg.search.contract import Neighborhoods, Queries, Space
-from knnreg.segments import Segments
+from knnreg.geometry.rounding import Tolerance, absolute_tolerance, reach, relative_tolerance, slack
+from knnreg.geometry.space import Queries
+from knnreg.search.contract import Goal, Neighborhoods, Space
+from knnreg.search.selection import Pairs, cutoffs, select, within
 
 PAIRS = 1 << 15  # compared at once, so that the temporaries stay in the cache
 
@@ -24,58 +18,40 @@ PAIRS = 1 << 15  # compared at once, so that the temporaries stay in the cache
 def estimated_seconds(space: Space, queries: int, k: int) -> float:
     points, columns = space.points.shape
     per_gap = 3e-9 if space.metric.p in (1, 2, np.inf) else 2e-8
-    return queries * (points * (columns * per_gap + 4e-9) + k * 1e-7) + columns * 1e-5
+    return queries * (points * (columns * per_gap + 4e-9) + k * 1e-7) + columns * 1e-5 + 2e-4
 
 
 @dataclass(frozen=True)
 class Exhaustive:
     space: Space
 
-    def find(self, queries: Queries, k: int) -> Iterator[Neighborhoods]:
-        factors = np.broadcast_to(queries.factors, queries.points.shape)
-        step = max(1, PAIRS // max(len(self.space.points), k))
+    def find(self, queries: Queries, goal: Goal) -> Iterator[Neighborhoods]:
+        step = max(1, PAIRS // len(self.space.points))
         for start in range(0, len(queries.points), step):
             chunk = slice(start, start + step)
-            with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-                owners, points, distances = self._nearest(
-                    queries.points[chunk].T, factors[chunk].T, k
-                )
-            segments = Segments.of_lengths(np.bincount(owners))
-            yield Neighborhoods(np.arange(len(segments)) + start, segments, points, distances)
+            with np.errstate(all="ignore"):
+                found = self._nearest(queries.of(chunk), goal.of(chunk))
+            yield found._replace(queries=found.queries + start)
 
-    def _nearest(self, queries: Floats, factors: Floats, k: int) -> tuple[Ints, Ints, Floats]:
-        """The query, point and distance of each neighbor. Queries come one coordinate a row."""
-        rows, counts, metric = self.space
-        table = np.empty((queries.shape[1], len(rows)))
+    def _nearest(self, queries: Queries, goal: Goal) -> Neighborhoods:
+        rows, metric, _ = self.space
+        gappy = len(queries.blanks) > 0
+        # The formulas index by coordinate first.
+        points, factors = queries.points.T, np.broadcast_to(queries.factors, queries.points.shape).T
+        blanks = queries.blanks.T if gappy else factors
+        table = np.empty((len(queries.points), len(rows)))
         for start in range(0, len(rows), PAIRS):
-            pairs = Pair(rows[start : start + PAIRS].T, queries[..., None], factors[..., None])
-            table[:, start : start + PAIRS] = distance(metric, pairs, False)
-        absolute = absolute_tolerance(metric, queries, factors) + np.zeros(len(table))
-        relative = relative_tolerance(metric)
+            part = np.ascontiguousarray(rows[start : start + PAIRS].T)
+            pair = Pair(part, points[..., None], factors[..., None], blanks[..., None], gappy)
+            table[:, start : start + PAIRS] = distance(metric, pair, False)
+        absolute = absolute_tolerance(metric, points, factors) + np.zeros(len(table))
+        tolerance = Tolerance(absolute, relative_tolerance(metric))
 
-        # The k nearest points hold at least k rows.
-        kth = min(k, len(rows)) - 1
-        limits = reach(Tolerance(absolute, relative), np.partition(table, kth)[:, kth])
-        owners, points = np.nonzero(table <= limits[:, None])
-        distances = table[owners, points]
-        order = np.lexsort((distances, owners))
-        points, distances = points[order], distances[order]
-        segments = Segments.of_lengths(np.bincount(owners))
+        def slacks(pairs: Pairs) -> Floats:
+            of = pairs.owners
+            pair = Pair(rows[pairs.points].T, points[:, of], factors[:, of], blanks[:, of], gappy)
+            return slack(metric, pair, pairs.distances, tolerance._replace(absolute=absolute[of]))
 
-        tolerance = Tolerance(absolute[owners], relative)
-        close = (distances[:-1] < distances[1:]) & (
-            distances[1:] <= reach(tolerance, distances)[:-1]
+        return select(
+            within(table, reach(tolerance, cutoffs(table, goal))), goal, tolerance, slacks
         )
-        if close.any():
-            pairs = Pair(rows[points].T, queries[:, owners], factors[:, owners])
-            slacks = slack(metric, pairs, distances, tolerance)
-            for owner in np.unique(owners[1:][close]):
-                own = slice(*segments.bounds[owner : owner + 2])
-                snapped = distances[own].tolist()
-                snap(snapped, slacks[own].tolist(), len(snapped))
-                distances[own] = snapped
-            points = points[np.lexsort((points, distances, owners))]
-
-        held = np.ones(len(points)) if counts is None else counts[points]
-        kept = distances <= segments.spread(distances[segments.place_of(k, held)])
-        return owners[kept], points[kept], distances[kept]

@@ -1,43 +1,42 @@
 """The index for one numeric predictor: its values in order."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
-from knnreg.search.compiled import (
-    CHUNK,
-    CompiledFinder,
-    Propose,
-    first_candidates,
-    goal_of,
-    new_candidates,
-)
-from knnreg.search.contract import Queries, Space
+from knnreg.geometry.space import Queries
+from knnreg.search.compiled import CHUNK, CompiledFinder, Propose, first_candidates, new_candidates
+from knnreg.search.contract import Goal, Space
 from knnreg.search.kernels.collector import Candidates
-from knnreg.search.kernels.line import find_places, search_line, sort_keys, unpack_keys
+from knnreg.search.kernels.line import Line, find_places, search_line, sort_keys, unpack_keys
 
 
-class SortedLine(CompiledFinder):
-    def __init__(self, space: Space) -> None:
-        self.space = space
-        column = space.points[:, 0]
-        self.values: Floats = np.empty(len(column) + 2)
-        self.ids: Ints = np.empty(len(column), np.int32)
-        # Sorting keys that carry their own positions is several times faster than `argsort`.
-        keys = np.empty(len(column), np.int64)
-        sort_keys(column, keys)
-        keys.sort()
-        if not unpack_keys(column, keys, self.values, self.ids):
-            order = self.values[1:-1].argsort(kind="stable")  # quick, since it is nearly sorted
-            self.values[1:-1], self.ids = self.values[1:-1][order], self.ids[order]
+def sort_line(column: Floats) -> Line:
+    values, ids = np.empty(len(column) + 2), np.empty(len(column), np.int32)
+    # Sorting keys that carry their own positions is several times faster than `argsort`.
+    keys = np.empty(len(column), np.int64)
+    sort_keys(column, keys)
+    keys.sort()
+    if not unpack_keys(column, keys, values, ids):
+        order = values[1:-1].argsort(kind="stable")  # quick, since it is nearly sorted
+        values[1:-1], ids = values[1:-1][order], ids[order]
+    return Line(values, ids)
 
-    def start(self, queries: Queries, k: int) -> tuple[Ints, Propose]:
+
+@dataclass
+class LineFinder(CompiledFinder):
+    space: Space
+    line: Line
+    k: int
+
+    def start(self, queries: Queries, goal: Goal) -> tuple[Ints, Propose]:
         visits = np.empty(len(queries.points), np.int64)
-        find_places(self.values, queries.points, visits)
-        goal = goal_of(self.space, k, self.ids)
+        find_places(self.line.values, queries.points, visits)
 
         def propose(visits: Ints, room: int) -> Candidates:
             out = new_candidates(len(visits), max(room, min(CHUNK, room * len(visits))))
-            answered = search_line(self.values, self.space.metric, goal, queries, visits, room, out)
+            answered = search_line(self.line, self.space.metric, goal, queries, visits, room, out)
             return first_candidates(out, answered)
 
         return visits, propose

@@ -25,6 +25,11 @@ def thread_count(n_jobs: int | None) -> int:
     return min(_cores(), int(limit)) if limit.isdecimal() and int(limit) else _cores()
 
 
+def shares(count: int, parts: int) -> list[tuple[int, int]]:
+    """Even ranges that cover 0 to `count`."""
+    return [(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
+
+
 def run_tasks(
     work: Callable[[Task], Iterable[object] | None], tasks: Sequence[Task], threads: int
 ) -> None:
@@ -32,6 +37,11 @@ def run_tasks(
 
     Long work should be a generator: an interrupt stops it at its next `yield`.
     """
+    if threads == 1 or len(tasks) == 1:
+        for task in tasks:
+            for _ in work(task) or ():
+                pass
+        return
     queue = iter(enumerate(tasks))
     errors: dict[int, Exception] = {}
     interrupted = False

@@ -1,27 +1,42 @@
-"""Builds the index that the KD-tree search and the scan share."""
+"""Builds the index that the tree searches and the scan share."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from knnreg.arrays import Ints
-from knnreg.search.contract import Queries, Space
+from knnreg.arrays import Floats, Ints
+from knnreg.geometry.distance import CATEGORY
+from knnreg.geometry.space import Queries
+from knnreg.search import screening
+from knnreg.search.contract import Goal, Space
 from knnreg.search.kernels import layout, partition
-from knnreg.search.kernels.screen import BOX, Frame, Probes, make_probes
+from knnreg.search.kernels.balls import fit_balls
+from knnreg.search.kernels.integers import DIGIT_BITS, DIGITS, OFFSET, WIDE
+from knnreg.search.kernels.scan import Panels, enclose_panels
+from knnreg.search.kernels.screen import STRETCH, Frame, Probes, make_probes
+from knnreg.search.kernels.sieve import PANEL, Sieve, round_points
 from knnreg.search.kernels.simd import LANES
+from knnreg.search.kernels.totals import BOX
 from knnreg.search.kernels.tree import RUN, Tree
-from knnreg.search.screening import Precision, caps_of, screen_for
-from knnreg.search.threads import run_tasks
+from knnreg.search.screening import Precision
+from knnreg.search.threads import run_tasks, shares
 
 THREADED = 1 << 15  # points; a smaller index is built before a thread could start
+SIEVED = range(7, 16_000)  # columns; below, the sieve saves nothing, and above, it would overflow
+NO_SIEVE = Sieve(np.empty((0, 1, WIDE), np.int32), 0.0, 0.0, 0.0, 0.0)
 
 
 @dataclass(frozen=True)
 class TreeIndex:
+    space: Space
     frame: Frame
     router: layout.Router
     tree: Tree
     height: int
+    threads: int
+    globe: tuple[Floats, float] | None
 
     @property
     def precision(self) -> Precision:
@@ -32,44 +47,97 @@ class TreeIndex:
         layout.find_homes(self.router, queries.points, visits)
         return visits
 
-    def probes(self, space: Space, queries: Queries) -> Probes:
-        count = len(queries.points)
-        probes = Probes(
-            np.empty(queries.points.shape, self.precision), np.empty(count), np.empty(count)
+    def probes(self, queries: Queries, goal: Goal) -> tuple[Tree, Probes]:
+        """The queries as the screen sees them, and the tree with a screen that suits them."""
+        tree, (count, columns) = self.tree, queries.points.shape
+        if len(queries.blanks):
+            screen = screening.admitting_gaps(self.space, self.frame, tree.screen, queries.points)
+            tree = tree._replace(screen=screen)
+        plain = tree.screen.first_general - tree.screen.first_plain == columns
+        coordinates = np.empty((count, columns if plain else 2 * columns), self.precision)
+        probes = Probes(coordinates, np.empty((count, 3)))
+        make_probes(self.frame, self.space.metric, queries, goal, probes)
+        if self.globe:
+            probes.terms[:, STRETCH] *= screening.globe_stretches(
+                self.space, *self.globe, queries.points
+            )
+        return tree, probes
+
+    @cached_property
+    def panels(self) -> Panels:
+        coordinates, blocks = self.tree.blocks.coordinates, len(self.tree.blocks.used)
+        boxes = np.empty((-(-blocks // PANEL), coordinates.shape[1], 2), self.precision)
+        sieve, moved = self._empty_sieve(len(boxes)), [0.0]
+
+        def fill(panels: tuple[int, int]) -> None:
+            for first in range(*panels, 8):  # so that the second pass finds them in the cache
+                last = min(first + 8, panels[1])
+                enclose_panels(coordinates, blocks, boxes, (first, last))
+                if len(sieve.words):
+                    span = (first * PANEL, min(last * PANEL, blocks))
+                    moved.append(round_points(sieve, coordinates, span))
+
+        run_tasks(fill, shares(len(boxes), self.threads), self.threads)
+        return Panels(boxes, sieve._replace(moved=max(moved)))
+
+    def _empty_sieve(self, panels: int) -> Sieve:
+        screen, coordinates = self.tree.screen, self.tree.blocks.coordinates
+        columns, plain = screen.columns, screen.first_general - screen.first_plain
+        if screen.norm.p != 2 or plain < columns or columns not in SIEVED or panels < 4:
+            return NO_SIEVE
+        sample = np.abs(coordinates[: len(self.tree.blocks.used) : max(1, panels // 2), :, 0])
+        extent = float(np.sort(sample.max(axis=1))[len(sample) * 9 // 10])
+        largest = float(int(min(2 ** (DIGIT_BITS - 1) - 1, 2**15 / columns**0.5)))
+        if not extent > 1e-20:
+            return NO_SIEVE
+        words = _aligned(
+            (panels * PANEL * LANES // WIDE, 1 + -(-columns // DIGITS), WIDE), np.int32
         )
-        make_probes(self.frame, space.metric, queries, probes)
-        return probes
+        slack = 4 + columns**2 * 2.0**-23 * largest * (largest / 2 + OFFSET)
+        return Sieve(words, float(np.float32(largest / extent)), largest, 0.0, slack)
 
 
-def build_index(space: Space, precision: Precision, threads: int, *, sort: bool) -> TreeIndex:
-    """Without `sort` the points keep their order: quick to build, but good only for a scan."""
+def build_index(space: Space, precision: Precision, threads: int, kind: str) -> TreeIndex:
+    """The kind is "boxes", "balls", or "unsorted", which is quick to build but only for a scan."""
     count, columns = space.points.shape
     threads = threads if count * max(1, columns // 4) >= THREADED else 1
-    frame, screen = screen_for(space, precision)
-    scale = frame.scale if sort else np.zeros(columns)  # with no spread, parts are simply halved
-    leaf = 32 * RUN if not sort else RUN if columns <= 6 else 2 * RUN
-    splits = _split(partition.Rows(space.points, scale, caps_of(space, scale)), leaf, threads)
+    frame, screen = screening.screen_for(space, precision)
+    leaf = 32 * RUN if kind == "unsorted" else RUN if columns <= 6 else 2 * RUN
+    splits = _split(_rows(space, frame, kind), leaf, threads)
     router, shape, height = _arrange(splits)
 
-    blocks, leaves = int(shape.leaf_blocks[-1]), len(shape.leaf_lanes)
+    blocks, leaves, nodes = int(shape.leaf_blocks[-1]), len(shape.leaf_lanes), len(shape.node_lanes)
     coordinates = _aligned((blocks + RUN // LANES, columns, LANES), precision)
     coordinates[blocks:] = 0
     packed = layout.Blocks(
         coordinates,
         np.empty(blocks * LANES, np.int32),
         np.empty(blocks, np.uint8),
-        _aligned((len(shape.node_lanes), columns, BOX), precision),
+        _aligned((nodes, columns, BOX), precision),
     )
     run_tasks(
         lambda share: layout.pack_leaves(space.points, splits.order, frame, shape, packed, share),
-        [(leaves * i // threads, leaves * (i + 1) // threads) for i in range(threads)],
+        shares(leaves, threads),
         threads,
     )
     layout.enclose_nodes(shape, packed)
-    return TreeIndex(frame, router, Tree(screen, shape, packed), height)
+    balls = np.zeros((nodes if kind == "balls" else 0, columns + 1, LANES), precision)
+    if len(balls):
+        fit_balls(screen, shape, packed, balls, np.zeros(balls.shape))
+    tree, globe = Tree(screen, shape, packed, balls), screening.globe_ball(space)
+    return TreeIndex(space, frame, router, tree, height, threads, globe)
 
 
-def _aligned(shape: tuple[int, int, int], precision: Precision) -> np.ndarray:
+def _rows(space: Space, frame: Frame, kind: str) -> partition.Rows:
+    points, scale = space.points, space.metric.factors * frame.unit
+    if kind == "unsorted":  # with no spread, parts are simply halved
+        scale = np.zeros(len(scale))
+    elif space.gappy.any():
+        points = np.where(np.isnan(points), frame.center[frame.order.argsort()], points)
+    return partition.Rows(points, scale, np.where(space.metric.kinds == CATEGORY, scale, np.inf))
+
+
+def _aligned(shape: tuple[int, int, int], precision: type[np.number[Any]]) -> np.ndarray:
     """An empty array that starts on a cache line, so that no vector straddles two."""
     size = shape[0] * shape[1] * shape[2] * precision().itemsize
     raw = np.empty(size + 64, np.uint8)

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnreg.arrays import Array, Floats, Ints
+from knnreg.arrays import Array, Ints
+from knnreg.search.contract import Goal
 from knnreg.search.kernels.jit import helper, inline
 from knnreg.search.kernels.memory import Pointer, at, choose
 from knnreg.search.kernels.norms import widen
-from knnreg.search.kernels.screen import Screen
+from knnreg.search.kernels.screen import AMOUNT, MARGIN, STRETCH, Probes
 from knnreg.search.kernels.simd import (
     LANES,
     Vector,
@@ -26,6 +27,9 @@ from knnreg.search.kernels.simd import (
     store,
     where,
 )
+from knnreg.search.kernels.totals import Screen
+
+NEVER = 1 << 60
 
 
 class Candidates(NamedTuple):
@@ -43,24 +47,33 @@ class Workspace(NamedTuple):
     counts: Array  # ones, unless duplicates are collapsed
 
 
-class Goal(NamedTuple):
-    k: int
-    ids: Ints  # the point in each slot of the index
-    counts: Floats  # the rows at each point; empty if there is one each
-
-
 class Collector(NamedTuple):
     totals: Pointer
     slots: Pointer
     counts: Pointer
-    margin: float
-    stretch: float
+    ids: Pointer  # the point in each slot of the index
+    terms: Pointer  # its query's, in `Probes`
 
 
 @inline
-def first_thinning(goal: Goal) -> int:
-    """The fewest candidates that could hold k rows."""
-    return 1 if len(goal.counts) else goal.k
+def collector_of(space: Workspace, row: int, ids: Ints, probes: Probes, query: int) -> Collector:
+    start = row * len(space.counts)
+    return Collector(
+        at(space.totals, start),
+        at(space.slots, start),
+        at(space.counts, 0),
+        at(ids, 0),
+        at(probes.terms, 3 * query),
+    )
+
+
+@inline
+def opening(screen: Screen, goal: Goal, collector: Collector) -> tuple[int, float]:
+    """The size at which to thin first, and the limit until then."""
+    terms = collector.terms
+    if goal.by_radius:
+        return NEVER, widen(screen.norm, 0.0, terms[AMOUNT] + terms[MARGIN], terms[STRETCH])
+    return 1 if len(goal.counts) else int(terms[AMOUNT]), np.inf
 
 
 @inline
@@ -78,7 +91,7 @@ def append(collector: Collector, size: int, totals: Vector, chosen: int, first_s
 
 
 @inline
-def bound_kth(collector: Collector, size: int, k: int) -> float:
+def bound_kth(collector: Collector, size: int, k: float) -> float:
     """A total with k rows at or below it and few to spare, or infinity if there are not k.
 
     Interpolates between totals that are known to be too low and high enough.
@@ -92,11 +105,11 @@ def bound_kth(collector: Collector, size: int, k: int) -> float:
         rows = rows + where(total <= infinity, load(counts, i), 0.0)
     low, high = float(lowest(least)), float(highest(most))
     rows_below, rows_to_high = 0.0, float(lane_sum(rows))
-    if k == 1:
+    if k == 1:  # counts other than one come with a k that is not whole
         return low
     if rows_to_high < k:
         return np.inf
-    spare = k // 8 + 1
+    spare = int(k) // 8 + 1
     while low < high and rows_to_high > k + spare:
         share = (k + spare / 2 - rows_below) / (rows_to_high - rows_below)
         guess = filled(totals, low + (high - low) * share)
@@ -121,14 +134,18 @@ def bound_kth(collector: Collector, size: int, k: int) -> float:
 def thin(screen: Screen, goal: Goal, collector: Collector, size: int) -> tuple[int, float]:
     """Drop candidates that cannot be neighbors. Returns how many stay, and the limit on more."""
     totals, slots = collector.totals, collector.slots
+    k = collector.terms[AMOUNT]
     if len(goal.counts):
+        # Counting in ninths of k fits any count into float32; the excess covers its sums' error.
+        unit = 9 / k
         for i in range(size):
-            collector.counts[i] = min(at(goal.counts, 0)[at(goal.ids, 0)[slots[i]]], goal.k)
+            collector.counts[i] = min(at(goal.counts, 0)[collector.ids[slots[i]]] * unit, 10.0)
+        k = 9 * (1 + (size + LANES) * 2.0**-23)
     store(totals, size, filled(totals, np.nan))  # fills the last vector; fails every comparison
-    kth = bound_kth(collector, size, goal.k)
+    kth = bound_kth(collector, size, k)
     if not kth < screen.ceiling:
         return size, np.inf
-    limit = widen(screen.norm, kth, collector.margin, collector.stretch)
+    limit = widen(screen.norm, kth, collector.terms[MARGIN], collector.terms[STRETCH])
     kept = 0
     for i in range(0, size, LANES):
         total = load(totals, i)
@@ -141,9 +158,9 @@ def thin(screen: Screen, goal: Goal, collector: Collector, size: int) -> tuple[i
 
 
 @inline
-def hand_over(goal: Goal, collector: Collector, size: int, out: Candidates, i: int) -> None:
+def hand_over(collector: Collector, size: int, out: Candidates, i: int) -> None:
     bounds = at(out.bounds, i)
-    points, ids = at(out.points, bounds[0]), at(goal.ids, 0)
+    points, ids = at(out.points, bounds[0]), collector.ids
     for j in range(size):
         points[j] = ids[collector.slots[j]]
     bounds[1] = bounds[0] + size

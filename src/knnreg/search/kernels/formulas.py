@@ -32,10 +32,16 @@ for _function in (
     distance.distance,
     rounding.arithmetic_error,
     rounding.relative_tolerance,
+    rounding.magnification,
     rounding.absolute_tolerance,
     rounding.reach,
     rounding.slack,
 ):
     register_jitable(**INLINE_OPTIONS)(_function)
-for _function in (distance.distance_in_units_of, rounding.snap):
+for _function in (
+    distance.arc,
+    distance.distance_in_units_of,
+    distance.shared_weight,
+    rounding.snap,
+):
     register_jitable(**HELPER_OPTIONS)(_function)

@@ -21,7 +21,10 @@ INLINE_OPTIONS = {**HELPER_OPTIONS, "forceinline": True}
 
 def _digest_of_sources() -> str:
     here = Path(__file__).parent
-    sources = sorted([*here.glob("*.py"), *(here.parents[1] / "geometry").glob("*.py")])
+    package = here.parents[1]
+    others = [here.parent / "contract.py", package / "segments.py"]
+    others += [package / "geometry" / f"{name}.py" for name in ("distance", "rounding", "space")]
+    sources = [*sorted(here.glob("*.py")), *others]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 

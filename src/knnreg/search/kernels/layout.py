@@ -5,25 +5,27 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.arrays import Array, Floats, Ints
-from knnreg.search.kernels.jit import kernel
-from knnreg.search.kernels.memory import at, choose, prefetch
+from knnreg.search.kernels.jit import inline, kernel
+from knnreg.search.kernels.memory import Pointer, at, choose, prefetch
 from knnreg.search.kernels.partition import AXIS, CUT, FIELDS, LEFT, RIGHT, Splits
-from knnreg.search.kernels.screen import BOX, Frame, to_screen
+from knnreg.search.kernels.screen import Frame, to_screen
 from knnreg.search.kernels.simd import (
     LANES,
+    filled,
     highest,
     load,
     lowest,
     maximum,
     minimum,
 )
+from knnreg.search.kernels.totals import BOX
 
 QUERY_BITS = 32  # a visit is its query's home, shifted by this, plus the query's number
 QUERY_MASK = (1 << QUERY_BITS) - 1
 
 
 class Router(NamedTuple):
-    """The binary tree. Entry i is the split between leaves i - 1 and i; entry 0 leads to the root."""
+    """The binary tree. Entry i splits leaf i - 1 from leaf i; entry 0 leads to the root."""
 
     axes: Ints
     pivots: Floats
@@ -114,6 +116,16 @@ def group_nodes(router: Router, shape: Shape, spans: Ints) -> tuple[int, int]:
     return count, height
 
 
+@inline
+def sides(column: Pointer, blocks: int, step: int) -> tuple[float, float]:
+    """The least and the greatest of one coordinate in some blocks, not counting gaps."""
+    low, high = filled(column, np.inf), filled(column, -np.inf)
+    for b in range(blocks):
+        values = load(column, b * step)
+        low, high = minimum(values, low), maximum(values, high)
+    return lowest(low), highest(high)
+
+
 @kernel
 def pack_leaves(
     points: Floats, order: Ints, frame: Frame, shape: Shape, blocks: Blocks, leaves: tuple[int, int]
@@ -134,16 +146,12 @@ def pack_leaves(
                 at(blocks.ids, 0)[(first + b) * LANES + i] = point
                 row = at(points, point * columns)
                 for j in range(columns):
-                    block[j * LANES + i] = to_screen(frame, row[j], j)
+                    block[j * LANES + i] = to_screen(frame, row[at(frame.order, 0)[j]], j)
         lane = at(shape.leaf_lanes, 0)[leaf]
         box = at(blocks.boxes, lane // LANES * columns * BOX + lane % LANES)
         for j in range(columns):
             column = at(blocks.coordinates, (first * columns + j) * LANES)
-            low = high = load(column, 0)
-            for b in range(1, count):
-                values = load(column, b * columns * LANES)
-                low, high = minimum(low, values), maximum(high, values)
-            box[j * BOX], box[j * BOX + LANES] = lowest(low), highest(high)
+            box[j * BOX], box[j * BOX + LANES] = sides(column, count, columns * LANES)
 
 
 @kernel

@@ -1,17 +1,25 @@
 """The search for one predictor: walk outward from the query's place among the sorted values."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
 from knnreg.geometry.distance import Metric
 from knnreg.geometry.rounding import Tolerance, absolute_tolerance, reach, relative_tolerance
-from knnreg.search.contract import Queries
+from knnreg.geometry.space import Queries
+from knnreg.search.contract import Goal
 from knnreg.search.kernels import formulas  # noqa: F401  (compiles the functions imported above)
-from knnreg.search.kernels.collector import Candidates, Goal
+from knnreg.search.kernels.collector import Candidates
 from knnreg.search.kernels.jit import inline, kernel
 from knnreg.search.kernels.layout import QUERY_BITS, QUERY_MASK
 from knnreg.search.kernels.memory import at, choose, prefetch
 from knnreg.search.kernels.simd import LANES
+
+
+class Line(NamedTuple):
+    values: Floats  # in order, between -inf and inf
+    ids: Ints
 
 
 @inline
@@ -71,7 +79,7 @@ def find_places(values: Floats, queries: Floats, visits: Ints) -> None:
 
 @kernel
 def search_line(
-    values: Floats,
+    line: Line,
     metric: Metric,
     goal: Goal,
     queries: Queries,
@@ -80,28 +88,32 @@ def search_line(
     out: Candidates,
 ) -> int:
     """Answer as many of `visits` as fit. Returns how many."""
-    line, ids, last = at(values, 0), at(goal.ids, -1), len(values) - 2
+    values, ids, last = at(line.values, 0), at(line.ids, -1), len(line.ids)
     points, relative, size = at(out.points, 0), relative_tolerance(metric), 0
     for i in range(len(visits)):
         visit = at(visits, 0)[i]
-        query = at(queries.points, visit & QUERY_MASK)
-        factor = at(queries.factors, (visit & QUERY_MASK) * queries.own_factors)
+        number, left = visit & QUERY_MASK, visit >> QUERY_BITS
+        query, factor = (
+            at(queries.points, number),
+            at(queries.factors, number * queries.own_factors),
+        )
         tolerance = Tolerance(absolute_tolerance(metric, query, factor), relative)
-        left = visit >> QUERY_BITS
-        right, rows, limit = left + 1, 0.0, 0.0
+        amount = at(goal.amounts, 0)[number]
+        right, limit = left + 1, reach(tolerance, amount)
+        wanted = 0.0 if goal.by_radius else amount
         full = min(size + room - 2 * LANES, len(out.points))
         for _ in range(last):
-            below, above = query[0] - line[left], line[right] - query[0]
+            below, above = query[0] - values[left], values[right] - query[0]
             leftward = (below < above) | (right > last)
             distance = choose(leftward, below, above) * factor[0]
-            if rows < goal.k:
+            if wanted > 0:
                 limit = reach(tolerance, distance)
             elif distance > limit:
                 break
             if size == full:
                 return i
             point = points[size] = ids[choose(leftward, left, right)]
-            rows += at(goal.counts, 0)[point] if len(goal.counts) else 1.0
+            wanted -= at(goal.counts, 0)[point] if len(goal.counts) else 1.0
             size, left, right = size + 1, left - leftward, right + 1 - leftward
         at(out.bounds, 0)[i + 1] = size
     return len(visits)

@@ -18,6 +18,7 @@ from knnreg.search.kernels.simd import (
     multiply_add,
     nearest_whole,
     power_of_two,
+    square_root,
 )
 
 POWER_ERROR = 1e-4  # relative error of `power`, for p up to MAX_POWER
@@ -67,6 +68,14 @@ def accumulate(norm: Norm, total: Vector, gap: Vector) -> Vector:
     """The total after one more gap, which is not negative."""
 
 
+def combine(norm: Norm, total: Vector, term: float) -> Vector:
+    """The total after one more gap, which alone would have the total `term`."""
+
+
+def length_of(norm: Norm, total: Vector) -> Vector:
+    """The distance that a total stands for, if p is 1 or more."""
+
+
 def widen(norm: Norm, total: float, margin: float, stretch: float) -> float:  # type: ignore[empty-body]
     """The total whose length is `(length + margin) * stretch`.
 
@@ -82,6 +91,21 @@ def _accumulate(norm: Any, total: Any, gap: Any) -> Any:
         Chebyshev: lambda norm, total, gap: maximum(total, gap),
         Minkowski: lambda norm, total, gap: total + power(gap, norm.p),
     }[norm.instance_class]
+
+
+@overload(combine, jit_options=INLINE_OPTIONS, strict=False)
+def _combine(norm: Any, total: Any, term: Any) -> Any:
+    if norm.instance_class is Chebyshev:
+        return lambda norm, total, term: maximum(total, term)
+    return lambda norm, total, term: total + term
+
+
+@overload(length_of, jit_options=INLINE_OPTIONS, strict=False)
+def _length_of(norm: Any, total: Any) -> Any:
+    return {
+        Euclidean: lambda norm, total: square_root(total),
+        Minkowski: lambda norm, total: power(total, 1 / norm.p),
+    }.get(norm.instance_class, lambda norm, total: total)
 
 
 @overload(widen, jit_options=INLINE_OPTIONS, strict=False)

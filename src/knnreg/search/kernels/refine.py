@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from knnreg.arrays import Floats, Ints
-from knnreg.geometry.distance import Metric, Pair, distance
+from knnreg.geometry.distance import Pair, distance
 from knnreg.geometry.elementwise import larger, smaller
 from knnreg.geometry.rounding import (
     Tolerance,
@@ -13,13 +13,15 @@ from knnreg.geometry.rounding import (
     slack,
     snap,
 )
-from knnreg.search.contract import Queries
+from knnreg.geometry.space import Queries
+from knnreg.search.contract import Goal, Space
 from knnreg.search.kernels import formulas  # noqa: F401  (compiles the functions imported above)
-from knnreg.search.kernels.collector import Candidates, Goal
+from knnreg.search.kernels.collector import Candidates
 from knnreg.search.kernels.jit import helper, inline, kernel
 from knnreg.search.kernels.layout import QUERY_MASK
 from knnreg.search.kernels.memory import Pointer, at, prefetch
 from knnreg.search.kernels.simd import LANES, filled, load, store, where
+from knnreg.segments import FULL
 
 RANKED = 1024  # the longest list that is sorted by counting
 
@@ -57,7 +59,7 @@ def sort_roughly(distances: Pointer, points: Pointer, size: int, scratch: Scratc
 
 @helper
 def sort(distances: Pointer, points: Pointer, size: int, scratch: Scratch) -> None:
-    """Order by distance, then by point: Shell's sort, whose last pass is all that a rough sort needs."""
+    """Order by distance, then by point, with Shell's sort. After a rough sort, one pass does it."""
     step = 1
     if size > RANKED:
         while step * 8 < size:
@@ -83,21 +85,32 @@ def sort(distances: Pointer, points: Pointer, size: int, scratch: Scratch) -> No
 
 
 @inline
-def kth_place(goal: Goal, points: Pointer, size: int) -> int:
+def kth_place(goal: Goal, k: float, points: Pointer, size: int) -> int:
     if not len(goal.counts):
-        return min(goal.k, size) - 1
+        return min(int(k), size) - 1
     rows = 0.0
     for i in range(size):
         rows += at(goal.counts, 0)[points[i]]
-        if rows >= goal.k:
+        if rows >= k * FULL:
             return i
     return size - 1
 
 
+@inline
+def pair_of(rows: Floats, point: int, queries: Queries, number: int) -> Pair:
+    columns = rows.shape[1]
+    return Pair(
+        at(rows, point * columns),
+        at(queries.points, number * columns),
+        at(queries.factors, number * columns * queries.own_factors),
+        at(queries.blanks, number * columns),
+        len(queries.blanks) > 0,
+    )
+
+
 @kernel
 def refine(
-    rows: Floats,
-    metric: Metric,
+    space: Space,
     goal: Goal,
     queries: Queries,
     visits: Ints,
@@ -106,38 +119,39 @@ def refine(
     scratch: Scratch,
 ) -> None:
     """Rewrite `found` in place as neighborhoods, with their distances in `out`."""
-    columns, relative = rows.shape[1], relative_tolerance(metric)
-    bounds, proposed = at(found.bounds, 0), at(found.points, 0)
+    rows, metric, relative = space.points, space.metric, relative_tolerance(space.metric)
+    bounds, proposed, slacks = at(found.bounds, 0), at(found.points, 0), at(scratch.keys, 0)
     start, last = 0, bounds[len(visits)] - 1
     for i in range(len(visits)):
         number = at(visits, 0)[i] & QUERY_MASK
-        query = at(queries.points, number * columns)
-        factors = at(queries.factors, number * columns * queries.own_factors)
         points, distances = at(found.points, bounds[i]), at(out, bounds[i])
-        size = bounds[i + 1] - start
+        size, amount = bounds[i + 1] - start, at(goal.amounts, 0)[number]
         for j in range(size):
-            prefetch(at(rows, proposed[min(start + j + 24, last)] * columns))
+            prefetch(at(rows, proposed[min(start + j + 24, last)] * rows.shape[1]))
             point = points[j] = proposed[start + j]
-            distances[j] = distance(metric, Pair(at(rows, point * columns), query, factors), False)
+            distances[j] = distance(metric, pair_of(rows, point, queries, number), False)
         start += size
-        if size > 1:
+        if size > (0 if goal.by_radius else 1):
             sort(distances, points, size, scratch)
-            tolerance = Tolerance(absolute_tolerance(metric, query, factors), relative)
-            limit = reach(tolerance, distances[kth_place(goal, points, size)])
-            while distances[size - 1] > limit:
+            own = pair_of(rows, 0, queries, number)
+            tolerance = Tolerance(absolute_tolerance(metric, own.query, own.factors), relative)
+            cutoff = amount if goal.by_radius else distances[kth_place(goal, amount, points, size)]
+            limit = reach(tolerance, cutoff)
+            while size and distances[size - 1] > limit:
                 size -= 1
-            close = False
+            close = goal.by_radius and size > 0 and distances[size - 1] > amount
             for j in range(1, size):
                 before = distances[j - 1]
                 close |= (before < distances[j]) & (distances[j] <= reach(tolerance, before))
             if close:
-                slacks = at(scratch.keys, 0)
+                inside = -1
                 for j in range(size):
-                    pair = Pair(at(rows, points[j] * columns), query, factors)
+                    pair = pair_of(rows, points[j], queries, number)
                     slacks[j] = slack(metric, pair, distances[j], tolerance)
+                    inside = j if distances[j] - slacks[j] <= amount else inside
                 snap(distances, slacks, size)
                 sort(distances, points, size, scratch)
-                cutoff = distances[kth_place(goal, points, size)]
-                while distances[size - 1] > cutoff:
+                place = inside if goal.by_radius else kth_place(goal, amount, points, size)
+                while size and (place < 0 or distances[size - 1] > distances[place]):
                     size -= 1
         bounds[i + 1] = bounds[i] + size

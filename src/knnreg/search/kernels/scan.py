@@ -6,224 +6,332 @@ points lie in the tree's order, so a query passes over any panel whose box is ou
 
 from typing import NamedTuple
 
-import numpy as np
-
-from knnreg.arrays import Array, Floats, Ints
+from knnreg.arrays import Array, Ints
+from knnreg.search.contract import Goal
 from knnreg.search.kernels.collector import (
     Candidates,
     Collector,
-    Goal,
     Workspace,
     append,
-    first_thinning,
+    collector_of,
     hand_over,
     next_thinning,
+    opening,
     thin,
 )
-from knnreg.search.kernels.jit import helper, inline, kernel
-from knnreg.search.kernels.layout import QUERY_BITS, QUERY_MASK
+from knnreg.search.kernels.integers import OFFSET, marked_blocks
+from knnreg.search.kernels.jit import inline, kernel
+from knnreg.search.kernels.layout import QUERY_BITS, QUERY_MASK, sides
 from knnreg.search.kernels.memory import Pointer, at
-from knnreg.search.kernels.screen import Probes, add_box_gaps, add_point_gaps
+from knnreg.search.kernels.norms import accumulate
+from knnreg.search.kernels.screen import Probes
+from knnreg.search.kernels.sieve import PANEL, Sieve, least_product, round_block, sift
 from knnreg.search.kernels.simd import (
     LANES,
+    Vector,
     bit_count,
     bits,
     filled,
     first_bit,
-    highest,
     load,
-    lowest,
-    maximum,
     minimum,
     positions,
     store,
 )
+from knnreg.search.kernels.totals import (
+    Four,
+    box_gap,
+    compare,
+    special_box_gap,
+    special_column,
+    special_columns,
+)
 from knnreg.search.kernels.tree import Tree
 
-PANEL = 32  # blocks
 GROUP = 4  # queries
-SIZE, DUE, HOME = range(3)
+SIZE, DUE, HOME, NUMBER, LEAST = range(5)
+STATE = 5
+CROWDED = 14  # marked blocks; with more, it is quicker to compare the whole panel
+
+
+class Panels(NamedTuple):
+    boxes: Array  # (panels, columns, 2)
+    sieve: Sieve
 
 
 class Batch(NamedTuple):
     """The state of the queries in flight, whose number is rounded up to whole vectors."""
 
-    columns: Array  # (columns, queries): their coordinates, for testing eight against a box
+    columns: Array  # their probes, transposed, for testing eight against a box
     limits: Array
-    states: Ints  # SIZE, DUE and HOME of each; a negative size means that it ran out of room
-    numbers: Ints  # which query each is
+    states: Ints  # STATE numbers for each; a negative SIZE means that it ran out of room
     waiting: Ints  # those that must visit the panel in hand
     totals: Array  # (GROUP, PANEL * 8)
-    box: Floats  # (columns, 2)
+    words: Ints  # (queries / 8, words, 8), for the sieve
+    lengths: Array  # (2, queries): what rounding them for the sieve returned
+    marks: Array  # GROUP * PANEL bytes
+    pairs: Ints  # that passed the sieve: a query shifted by 8, plus a block of the panel
+
+
+class Scan(NamedTuple):
+    tree: Tree
+    panels: Panels
+    goal: Goal
+    probes: Probes
+    space: Workspace
+    batch: Batch
+
+
+@kernel
+def enclose_panels(coordinates: Array, blocks: int, boxes: Array, panels: tuple[int, int]) -> None:
+    columns = coordinates.shape[1]
+    for panel in range(panels[0], panels[1]):
+        box, count = at(boxes, panel * columns * 2), min(PANEL, blocks - panel * PANEL)
+        for j in range(columns):
+            column = at(coordinates, (panel * PANEL * columns + j) * LANES)
+            box[2 * j], box[2 * j + 1] = sides(column, count, columns * LANES)
 
 
 @inline
-def collector_of(probes: Probes, space: Workspace, batch: Batch, i: int) -> Collector:
-    start, number = i * len(space.counts), at(batch.numbers, 0)[i]
-    return Collector(
-        at(space.totals, start),
-        at(space.slots, start),
-        at(space.counts, 0),
-        at(probes.margins, 0)[number],
-        at(probes.stretches, 0)[number],
+def collector_for(scan: Scan, i: int) -> Collector:
+    number = at(scan.batch.states, STATE * i)[NUMBER]
+    return collector_of(scan.space, i, scan.tree.blocks.ids, scan.probes, number)
+
+
+@inline
+def probe_of(scan: Scan, i: int) -> Pointer:
+    coordinates = scan.probes.coordinates
+    return at(coordinates, at(scan.batch.states, STATE * i)[NUMBER] * coordinates.shape[1])
+
+
+@inline
+def block_at(scan: Scan, block: int) -> Pointer:
+    return at(scan.tree.blocks.coordinates, block * scan.tree.screen.columns * LANES)
+
+
+@inline
+def four_of(items: Pointer, start: int, count: int) -> tuple[int, ...]:
+    """The last item stands in for any beyond it."""
+    last = count - 1
+    return (
+        items[start],
+        items[min(start + 1, last)],
+        items[min(start + 2, last)],
+        items[min(start + 3, last)],
     )
 
 
-@helper
-def compare(
-    tree: Tree, first: int, blocks: int, queries: tuple[Pointer, ...], out: Pointer
-) -> None:
-    """The totals from four queries to the points of a panel."""
-    screen, columns = tree.screen, tree.blocks.coordinates.shape[1]
-    p, q, r, s = queries
-    for block in range(0, blocks, 2):
-        points = at(tree.blocks.coordinates, (first + block) * columns * LANES)
-        p0 = p1 = q0 = q1 = r0 = r1 = s0 = s1 = filled(out, 0.0)
-        for j in range(columns):
-            x0, x1 = load(points, j * LANES), load(points, (columns + j) * LANES)
-            p0, p1 = add_point_gaps(screen, p0, x0, p, j), add_point_gaps(screen, p1, x1, p, j)
-            q0, q1 = add_point_gaps(screen, q0, x0, q, j), add_point_gaps(screen, q1, x1, q, j)
-            r0, r1 = add_point_gaps(screen, r0, x0, r, j), add_point_gaps(screen, r1, x1, r, j)
-            s0, s1 = add_point_gaps(screen, s0, x0, s, j), add_point_gaps(screen, s1, x1, s, j)
-        place = block * LANES
-        for left, right in ((p0, p1), (q0, q1), (r0, r1), (s0, s1)):
-            store(out, place, left)
-            store(out, place + LANES, right)
-            place += PANEL * LANES
+@inline
+def set_limit(scan: Scan, i: int, limit: float) -> None:
+    batch = scan.batch
+    at(batch.limits, 0)[i] = limit
+    if len(scan.panels.sieve.words):
+        half, moved = at(batch.lengths, 0)[i], at(batch.lengths, len(batch.limits))[i]
+        at(batch.states, STATE * i)[LEAST] = least_product(scan.panels.sieve, limit, half, moved)
 
 
 @inline
-def offer(
-    tree: Tree,
-    goal: Goal,
-    collector: Collector,
-    first: int,
-    totals: Pointer,
-    state: Pointer,
-    limit: float,
-    blocks: int,
-) -> float:
-    """Offer a panel's totals to one collector. Returns its new limit."""
-    near = 0
-    for block in range(PANEL):
-        near |= (bits(load(totals, block * LANES) <= limit) != 0) << block
-    near &= (1 << blocks) - 1
-    size = int(state[SIZE])
+def offer(scan: Scan, i: int, first: int, near: int, totals: Pointer) -> None:
+    """Offer query i the blocks from `first` on that have a bit in `near`."""
+    state, limit = at(scan.batch.states, STATE * i), at(scan.batch.limits, 0)[i]
+    collector, size = collector_for(scan, i), int(state[SIZE])
+    if size + (bit_count(near) + 2) * LANES > len(scan.space.counts):
+        state[SIZE], at(scan.batch.limits, 0)[i] = -1, -1.0
+        return
     while near:
         block = first_bit(near)
         near &= near - 1
         total = load(totals, block * LANES)
-        chosen = bits(total <= limit) & at(tree.blocks.used, 0)[first + block]
+        chosen = bits(total <= limit) & at(scan.tree.blocks.used, 0)[first + block]
         size = append(collector, size, total, chosen, (first + block) * LANES)
     if size >= state[DUE]:
-        size, limit = thin(tree.screen, goal, collector, size)
+        size, tighter = thin(scan.tree.screen, scan.goal, collector, size)
+        set_limit(scan, i, tighter)
         state[DUE] = next_thinning(size)
     state[SIZE] = size
-    return limit
 
 
-@helper
-def visit_panel(
-    tree: Tree, goal: Goal, probes: Probes, space: Workspace, batch: Batch, panel: int, count: int
-) -> None:
-    """Compare the first `count` waiting queries with a panel."""
-    columns, first = probes.coordinates.shape[1], panel * PANEL
-    blocks = min(PANEL, len(tree.blocks.used) - first)
-    waiting, numbers, limits = at(batch.waiting, 0), at(batch.numbers, 0), at(batch.limits, 0)
+@inline
+def compare_panel(scan: Scan, first: int, blocks: int, queries: Four) -> None:
+    for block in range(0, blocks, 2):
+        points, out = block_at(scan, first + block), at(scan.batch.totals, block * LANES)
+        totals = compare(scan.tree.screen, (points, points, points, points), queries)
+        for member in range(GROUP):
+            store(out, member * PANEL * LANES, totals[2 * member])
+            store(out, (member * PANEL + 1) * LANES, totals[2 * member + 1])
+
+
+@inline
+def visit_panel(scan: Scan, panel: int, count: int) -> None:
+    """Compare the first `count` waiting queries with a whole panel."""
+    batch, first = scan.batch, panel * PANEL
+    blocks = min(PANEL, len(scan.tree.blocks.used) - first)
     for start in range(0, count, GROUP):
-        queries = (
-            at(probes.coordinates, numbers[waiting[start]] * columns),
-            at(probes.coordinates, numbers[waiting[min(start + 1, count - 1)]] * columns),
-            at(probes.coordinates, numbers[waiting[min(start + 2, count - 1)]] * columns),
-            at(probes.coordinates, numbers[waiting[min(start + 3, count - 1)]] * columns),
-        )
-        compare(tree, first, blocks, queries, at(batch.totals, 0))
+        p, q, r, s = four_of(at(batch.waiting, 0), start, count)
+        queries = probe_of(scan, p), probe_of(scan, q), probe_of(scan, r), probe_of(scan, s)
+        compare_panel(scan, first, blocks, queries)
         for member in range(min(GROUP, count - start)):
-            i, totals = waiting[start + member], at(batch.totals, member * PANEL * LANES)
+            i, totals = at(batch.waiting, start)[member], at(batch.totals, member * PANEL * LANES)
+            limit = at(batch.limits, 0)[i]
             least = other = load(totals, 0)
             for block in range(0, PANEL, 2):
                 least = minimum(least, load(totals, block * LANES))
                 other = minimum(other, load(totals, (block + 1) * LANES))
-            if blocks == PANEL and not bits(minimum(least, other) <= limits[i]):
-                continue
-            state = at(batch.states, 3 * i)
-            if state[SIZE] + (PANEL + 2) * LANES > len(space.counts):
-                state[SIZE], limits[i] = -1, -1.0
-            else:
-                collector = collector_of(probes, space, batch, i)
-                limits[i] = offer(tree, goal, collector, first, totals, state, limits[i], blocks)
+            if blocks < PANEL or bits(minimum(least, other) <= limit):
+                near = 0
+                for block in range(blocks):
+                    near |= (bits(load(totals, block * LANES) <= limit) != 0) << block
+                if near:
+                    offer(scan, i, first, near, totals)
 
 
 @inline
-def find_visitors(tree: Tree, batch: Batch, panel: int) -> int:
+def words_of(batch: Batch, i: int) -> Pointer:
+    return at(batch.words, (i >> 3) * batch.words.shape[1] * LANES + (i & 7))
+
+
+@inline
+def sift_panel(scan: Scan, panel: int, count: int) -> tuple[int, int]:
+    """List the pairs that pass the sieve, and keep waiting only the queries with too many.
+
+    Returns how many there are of each.
+    """
+    batch, waiting, pairs = scan.batch, at(scan.batch.waiting, 0), at(scan.batch.pairs, 0)
+    least = at(batch.states, LEAST)
+    real = (1 << min(PANEL, len(scan.tree.blocks.used) - panel * PANEL)) - 1
+    crowded = listed = 0
+    for start in range(0, count, GROUP):
+        p, q, r, s = four_of(waiting, start, count)
+        sift(
+            scan.panels.sieve,
+            panel,
+            (words_of(batch, p), words_of(batch, q), words_of(batch, r), words_of(batch, s)),
+            (least[STATE * p], least[STATE * q], least[STATE * r], least[STATE * s]),
+            at(batch.marks, 0),
+        )
+        for member in range(min(GROUP, count - start)):
+            i, near = waiting[start + member], marked_blocks(at(batch.marks, member * PANEL)) & real
+            if bit_count(near) > CROWDED:
+                waiting[crowded], crowded, near = i, crowded + 1, 0
+            while near:
+                pairs[listed], listed = i << 8 | first_bit(near), listed + 1
+                near &= near - 1
+    return listed, crowded
+
+
+@inline
+def visit_pairs(scan: Scan, panel: int, count: int) -> None:
+    batch, first, out = scan.batch, panel * PANEL, at(scan.batch.totals, 0)
+    for start in range(0, count, GROUP):
+        p, q, r, s = four_of(at(batch.pairs, 0), start, count)
+        totals = compare(
+            scan.tree.screen,
+            (
+                block_at(scan, first + (p & 255)),
+                block_at(scan, first + (q & 255)),
+                block_at(scan, first + (r & 255)),
+                block_at(scan, first + (s & 255)),
+            ),
+            (
+                probe_of(scan, p >> 8),
+                probe_of(scan, q >> 8),
+                probe_of(scan, r >> 8),
+                probe_of(scan, s >> 8),
+            ),
+        )
+        for member in range(GROUP):
+            store(out, member * LANES, totals[2 * member])
+        for member in range(min(GROUP, count - start)):
+            pair, total = at(batch.pairs, start)[member], at(out, member * LANES)
+            if bits(load(total, 0) <= at(batch.limits, 0)[pair >> 8]):
+                offer(scan, pair >> 8, first + (pair & 255), 1, total)
+
+
+@inline
+def overhangs(box: Pointer, queries: Pointer, width: int, j: int) -> tuple[Vector, Vector]:
+    values = load(queries, j * width)
+    return filled(box, box[2 * j]) - values, values - box[2 * j + 1]
+
+
+@inline
+def find_visitors(scan: Scan, panel: int) -> int:
     """List the queries that a panel is within reach of, and has not met yet. Returns how many."""
-    columns, width = batch.columns.shape
-    first, box, waiting = panel * PANEL, at(batch.box, 0), at(batch.waiting, 0)
-    for j in range(columns):
-        column = at(tree.blocks.coordinates, (first * columns + j) * LANES)
-        low = high = load(column, 0)
-        for block in range(1, min(PANEL, len(tree.blocks.used) - first)):
-            values = load(column, block * columns * LANES)
-            low, high = minimum(low, values), maximum(high, values)
-        box[2 * j], box[2 * j + 1] = lowest(low), highest(high)
+    screen, batch, waiting = scan.tree.screen, scan.batch, at(scan.batch.waiting, 0)
+    box, width = at(scan.panels.boxes, panel * screen.columns * 2), batch.columns.shape[1]
     near = 0
-    for start in range(0, width, LANES):
-        bound = filled(box, 0.0)
-        for j in range(columns):
-            values = load(at(batch.columns, j * width), start)
-            below, above = filled(box, box[2 * j]) - values, values - box[2 * j + 1]
-            bound = add_box_gaps(tree.screen, bound, below, above, j)
+    for start in range(0, len(batch.limits), LANES):
+        queries, bound = at(batch.columns, start), filled(box, 0.0)
+        for j in range(screen.first_plain, screen.first_general):
+            below, above = overhangs(box, queries, width, j)
+            bound = accumulate(screen.norm, bound, box_gap(below, above))
+        for i in range(special_columns(screen)):
+            j = special_column(screen, i)
+            below, above = overhangs(box, queries, width, j)
+            blanks = load(queries, (screen.columns + j) * width)
+            bound = accumulate(screen.norm, bound, special_box_gap(screen, j, below, above, blanks))
         chosen = bits(bound <= load(at(batch.limits, 0), start))
         store(waiting, near, positions(chosen) + start)
         near += bit_count(chosen)
     count = 0
     for i in range(near):
         waiting[count] = waiting[i]
-        count += at(batch.states, 3 * waiting[i])[HOME] != panel
+        count += at(batch.states, STATE * waiting[i])[HOME] != panel
     return count
 
 
+@inline
+def enlist(scan: Scan, visits: Ints) -> None:
+    batch, sieve = scan.batch, scan.panels.sieve
+    (rows, width), lanes = batch.columns.shape, len(batch.limits)
+    for i in range(lanes):
+        visit, state = at(visits, 0)[min(i, len(visits) - 1)], at(batch.states, STATE * i)
+        state[SIZE], state[NUMBER] = 0, visit & QUERY_MASK
+        state[HOME] = at(scan.tree.shape.leaf_blocks, 0)[visit >> QUERY_BITS] // PANEL
+        for j in range(rows):
+            at(batch.columns, j * width)[i] = probe_of(scan, i)[j]
+    for i in range(0, lanes if len(sieve.words) else 0, LANES):
+        source = (at(batch.columns, i), width, rows)
+        halves, moved = round_block(sieve, source, words_of(batch, i), LANES, OFFSET)
+        store(at(batch.lengths, 0), i, halves)
+        store(at(batch.lengths, lanes), i, moved)
+    for i in range(lanes):
+        due, limit = opening(scan.tree.screen, scan.goal, collector_for(scan, i))
+        at(batch.states, STATE * i)[DUE] = due
+        set_limit(scan, i, limit if i < len(visits) else -1.0)
+
+
 @kernel
-def scan(
-    tree: Tree,
-    goal: Goal,
-    probes: Probes,
-    visits: Ints,
-    space: Workspace,
-    batch: Batch,
-    out: Candidates,
-) -> tuple[int, int]:
-    """Answer `visits` up to the first that lacks room. Returns how many, and the blocks compared."""
-    columns, width = batch.columns.shape
-    limits, waiting = at(batch.limits, 0), at(batch.waiting, 0)
-    for i in range(width):
-        visit, state = at(visits, 0)[min(i, len(visits) - 1)], at(batch.states, 3 * i)
-        number = at(batch.numbers, 0)[i] = visit & QUERY_MASK
-        home = at(tree.shape.leaf_blocks, 0)[visit >> QUERY_BITS] // PANEL
-        state[SIZE], state[DUE], state[HOME] = 0, first_thinning(goal), home
-        limits[i] = np.inf if i < len(visits) else -1.0
-        for j in range(columns):
-            at(batch.columns, j * width)[i] = at(probes.coordinates, number * columns)[j]
+def scan_panels(scan: Scan, visits: Ints, out: Candidates) -> tuple[int, int, int]:
+    """Answer `visits` up to the first that lacks room.
 
-    # Each query meets its own panel first, which gives it a limit worth having.
-    count = work = 0
-    for i in range(len(visits)):
-        waiting[count], home = i, at(batch.states, 3 * i)[HOME]
-        count += 1
-        if i + 1 == len(visits) or at(batch.states, 3 * (i + 1))[HOME] != home:
-            visit_panel(tree, goal, probes, space, batch, int(home), count)
-            count, work = 0, work + PANEL * count
-    panels, first = -(-len(tree.blocks.used) // PANEL), at(batch.states, 0)[HOME]
-    for step in range(panels):
-        panel = (first + step) % panels
-        count = find_visitors(tree, batch, panel)
-        visit_panel(tree, goal, probes, space, batch, panel, count)
-        work += PANEL * count + 2 * len(visits) // LANES
+    Returns how many, the blocks compared in floating point, and the blocks sifted.
+    """
+    enlist(scan, visits)
+    states, panels = scan.batch.states, len(scan.panels.boxes)
+    homed = step = compared = sifted = 0
+    while step < panels:
+        if homed < len(visits):  # each meets its own panel first, to gain a limit worth having
+            panel, count = int(at(states, STATE * homed)[HOME]), 0
+            while homed < len(visits) and at(states, STATE * homed)[HOME] == panel:
+                at(scan.batch.waiting, 0)[count] = homed
+                homed, count = homed + 1, count + 1
+        else:
+            panel, step = int(at(states, 0)[HOME] + step) % panels, step + 1
+            count = find_visitors(scan, panel)
+            compared += len(scan.batch.limits) // 4
+            if len(scan.panels.sieve.words):
+                sifted += PANEL * count
+                listed, count = sift_panel(scan, panel, count)
+                visit_pairs(scan, panel, listed)
+                compared += 3 * listed
+        visit_panel(scan, panel, count)
+        compared += PANEL * count
 
     for i in range(len(visits)):
-        collector, size = collector_of(probes, space, batch, i), int(at(batch.states, 3 * i)[SIZE])
+        collector, size = collector_for(scan, i), int(at(states, STATE * i)[SIZE])
         if size < 0:
-            return i, work
-        size, _ = thin(tree.screen, goal, collector, size)
-        hand_over(goal, collector, size, out, i)
-    return len(visits), work
+            return i, compared, sifted
+        if not scan.goal.by_radius:
+            size, _ = thin(scan.tree.screen, scan.goal, collector, size)
+        hand_over(collector, size, out, i)
+    return len(visits), compared, sifted

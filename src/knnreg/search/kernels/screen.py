@@ -1,9 +1,9 @@
 """Low-precision coordinates, and the bound that makes it safe to screen with them.
 
 A coordinate is `(value - center) * scale`, rounded with relative error u. For a query q and a row
-x at length L, rounding moves L by at most `u(|x| + |q|) <= u(2|q| + L)`, and arithmetic by a further
-share of L. So a row can be as near as the k-th, or tie with it, only if its screened length is
-within `(k-th screened length + margin) * stretch`. The margin depends on the query alone, so an
+x at length L, rounding moves L by at most `u(|x| + |q|) <= u(2|q| + L)`, and arithmetic by a
+further share of L. So a row can be as near as the k-th, or tie with it, only if its screened length
+is within `(k-th screened length + margin) * stretch`. The margin depends on the query alone, so an
 outlier among the rows costs nothing.
 """
 
@@ -11,93 +11,79 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnreg.arrays import Array, Floats
-from knnreg.geometry.distance import Metric
+from knnreg.arrays import Array, Floats, Ints
+from knnreg.geometry.distance import CATEGORY, Metric
 from knnreg.geometry.elementwise import larger, smaller
-from knnreg.geometry.rounding import absolute_tolerance
-from knnreg.search.contract import Queries
+from knnreg.geometry.rounding import absolute_tolerance, magnification
+from knnreg.geometry.space import Queries
+from knnreg.search.contract import Goal
 from knnreg.search.kernels import formulas  # noqa: F401  (compiles the functions imported above)
 from knnreg.search.kernels.jit import inline, kernel
-from knnreg.search.kernels.memory import Pointer, at
-from knnreg.search.kernels.norms import Norm, accumulate
-from knnreg.search.kernels.simd import LANES, Vector, maximum, minimum
+from knnreg.search.kernels.memory import at
+
+MARGIN, STRETCH, AMOUNT = range(3)
 
 
 class Frame(NamedTuple):
     """The change to screen coordinates, and its error."""
 
+    order: Ints  # the point's coordinate behind each of the screen's
     center: Floats
     scale: Floats
     unit: float  # scale / the metric's factors
     edge: float  # coordinates are held within this, so that no total overflows
     roundoff: float  # u
-    floor: float  # the length that underflow can hide
+    floor: float  # the length that underflow, or wrapping round a cycle, can hide
     stretch: float
-
-
-class Screen(NamedTuple):
-    """How screen coordinates are compared."""
-
-    norm: Norm
-    caps: Array | None  # the largest gap in each coordinate; None if there are no categories
-    ceiling: float  # a larger total may have been cut short, so it bounds nothing
 
 
 class Probes(NamedTuple):
     """Queries as a screen sees them."""
 
-    coordinates: Array
-    margins: Floats
-    stretches: Floats
+    coordinates: Array  # and after them, unless the screen is all plain, as many blanks
+    terms: Floats  # MARGIN, STRETCH and AMOUNT of each: its k, or its radius as a length
 
 
 @inline
 def to_screen(frame: Frame, value: float, j: int) -> float:
+    """NaN stays NaN."""
     moved = (value - at(frame.center, 0)[j]) * at(frame.scale, 0)[j]
-    return larger(smaller(moved, frame.edge), -frame.edge)
+    return larger(-frame.edge, smaller(frame.edge, moved))
+
+
+@inline
+def as_length(metric: Metric, distance: float) -> float:
+    return distance if metric.p >= 1 else distance**metric.p
 
 
 @kernel
-def make_probes(frame: Frame, metric: Metric, queries: Queries, probes: Probes) -> None:
+def make_probes(frame: Frame, metric: Metric, queries: Queries, goal: Goal, probes: Probes) -> None:
     count, columns = queries.points.shape
-    own_factors = queries.own_factors
+    width, order, kinds = probes.coordinates.shape[1], at(frame.order, 0), at(metric.kinds, 0)
+    magnified = magnification(metric)
     for i in range(count):
-        query, out = at(queries.points, i * columns), at(probes.coordinates, i * columns)
-        factors = at(queries.factors, i * columns * own_factors)
+        query, out = at(queries.points, i * columns), at(probes.coordinates, i * width)
+        factors = at(queries.factors, i * columns * queries.own_factors)
         # A query with factors of its own sees every distance scaled by something in [least, most].
         least = most = 1.0
-        if own_factors:
+        if queries.own_factors:
             for j in range(columns):
-                ratio = factors[j] / metric.factors[j]
-                least, most = smaller(least, ratio), larger(most, ratio)
+                ratio = factors[j] / at(metric.factors, 0)[j]
+                least, most = smaller(ratio, least), larger(ratio, most)
         tied = 3 * absolute_tolerance(metric, query, factors) * frame.unit / most
-        margin = frame.floor + (tied if metric.p >= 1 else tied**metric.p)
+        rounding = frame.floor
         for j in range(columns):
-            value = to_screen(frame, query[j], j)
-            out[j] = value
-            error = abs(value) * 2.5 * frame.roundoff if abs(value) < frame.edge / 4 else np.inf
-            margin += 2 * (error if metric.p >= 1 else error**metric.p)
-        at(probes.margins, 0)[i] = margin
-        at(probes.stretches, 0)[i] = frame.stretch * most / least
-
-
-@inline
-def capped(caps: Array | None, j: int, gap: Vector) -> Vector:
-    if caps is None:
-        return gap
-    return minimum(gap, at(caps, 0)[j])
-
-
-@inline
-def add_point_gaps(screen: Screen, total: Vector, points: Vector, query: Pointer, j: int) -> Vector:
-    return accumulate(screen.norm, total, capped(screen.caps, j, abs(points - query[j])))
-
-
-@inline
-def add_box_gaps(screen: Screen, total: Vector, below: Vector, above: Vector, j: int) -> Vector:
-    """`below` is the box's low side less the query; `above` is the query less its high side."""
-    gap = maximum(maximum(below, above), 0.0)
-    return accumulate(screen.norm, total, capped(screen.caps, j, gap))
-
-
-BOX = 2 * LANES  # in each coordinate, eight low sides and then eight high sides
+            value = out[j] = to_screen(frame, query[order[j]], j)
+            if abs(value) > frame.edge / 4:
+                rounding = np.inf
+            elif kinds[order[j]] != CATEGORY and value == value:
+                rounding += 2 * as_length(metric, abs(value) * 2.5 * frame.roundoff)
+        for j in range(width - columns):
+            out[columns + j] = frame.edge
+            if len(queries.blanks):
+                blank = at(queries.blanks, i * columns)[order[j]] * at(metric.factors, 0)[order[j]]
+                out[columns + j] = smaller(blank * frame.unit, frame.edge)
+        terms, amount = at(probes.terms, 3 * i), at(goal.amounts, 0)[i]
+        terms[MARGIN] = rounding * magnified + as_length(metric, tied)
+        terms[STRETCH] = frame.stretch * most / least
+        terms[AMOUNT] = as_length(metric, amount * frame.unit) if goal.by_radius else amount

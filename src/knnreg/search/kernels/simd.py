@@ -21,16 +21,16 @@ _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"{dtype}x{LANES}")
+    def __init__(self, dtype: Any, count: int = LANES) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(name=f"{dtype}x{count}")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
 _MASK = Lanes(types.boolean)
@@ -98,12 +98,14 @@ _define(operator.sub, lambda builder, a, b: builder.fsub(a, b))
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b))
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 _define(operator.le, lambda builder, a, b: builder.fcmp_ordered("<=", a, b), _MASK)
+_define(operator.eq, lambda builder, a, b: builder.fcmp_ordered("==", a, b), _MASK)
 _define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), _MASK)
 _define(abs, lambda builder, a: _float_function(builder, "fabs", a), arity=1)
 
 
 @intrinsic
 def minimum(_: Any, a: Any, b: Any) -> Any:
+    """Where either is NaN this gives b, and so does `maximum`."""
     return _operation(_smaller, (a, b))
 
 
@@ -115,6 +117,11 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     return _operation(lambda builder, *args: _float_function(builder, "fmuladd", *args), (a, b, c))
+
+
+@intrinsic
+def square_root(_: Any, vector: Any) -> Any:
+    return _operation(lambda builder, value: _float_function(builder, "sqrt", value), (vector,))
 
 
 @intrinsic

@@ -1,27 +1,31 @@
-"""The KD-tree search: from a query's own leaf upward, entering the nearest box first."""
+"""The tree search: from a query's own leaf upward, entering the nearest box or ball first."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from knnreg.arrays import Array, Ints
+from knnreg.search.contract import Goal
+from knnreg.search.kernels.balls import ball_bounds
 from knnreg.search.kernels.collector import (
     Candidates,
     Collector,
-    Goal,
     Workspace,
     append,
-    first_thinning,
+    collector_of,
     hand_over,
     next_thinning,
+    opening,
     thin,
 )
 from knnreg.search.kernels.jit import inline, kernel
 from knnreg.search.kernels.layout import QUERY_BITS, QUERY_MASK, Blocks, Shape
 from knnreg.search.kernels.memory import Pointer, at
-from knnreg.search.kernels.screen import BOX, Probes, Screen, add_box_gaps, add_point_gaps
+from knnreg.search.kernels.norms import accumulate
+from knnreg.search.kernels.screen import Probes
 from knnreg.search.kernels.simd import (
     LANES,
+    Vector,
     bits,
     filled,
     first_bit,
@@ -30,6 +34,15 @@ from knnreg.search.kernels.simd import (
     lowest,
     store,
     where,
+)
+from knnreg.search.kernels.totals import (
+    BOX,
+    Screen,
+    box_gap,
+    compare,
+    special_box_gap,
+    special_column,
+    special_columns,
 )
 
 RUN = 4 * LANES  # points compared at once; the blocks array has this much to spare at its end
@@ -40,6 +53,7 @@ class Tree(NamedTuple):
     screen: Screen
     shape: Shape
     blocks: Blocks
+    balls: Array  # empty, unless this is a ball tree
 
 
 class Path(NamedTuple):
@@ -47,6 +61,29 @@ class Path(NamedTuple):
 
     bounds: Array  # (height, 8): no child has a point nearer than this
     nodes: Ints  # the node shifted by 8, plus a bit for each child still to visit
+
+
+@inline
+def node_bounds(tree: Tree, node: int, query: Pointer) -> Vector:
+    screen, columns = tree.screen, tree.screen.columns
+    boxes, bound = at(tree.blocks.boxes, node * columns * BOX), filled(query, 0.0)
+    if len(tree.balls):
+        bound = ball_bounds(screen, at(tree.balls, node * (columns + 1) * LANES), query)
+    else:
+        for j in range(screen.first_plain, screen.first_general):
+            below, above = overhangs(boxes, query, j)
+            bound = accumulate(screen.norm, bound, box_gap(below, above))
+    for i in range(special_columns(screen)):
+        j = special_column(screen, i)
+        below, above = overhangs(boxes, query, j)
+        gap = special_box_gap(screen, j, below, above, filled(query, query[columns + j]))
+        bound = accumulate(screen.norm, bound, gap)
+    return bound
+
+
+@inline
+def overhangs(boxes: Pointer, query: Pointer, j: int) -> tuple[Vector, Vector]:
+    return load(boxes, j * BOX) - query[j], filled(query, query[j]) - load(boxes, j * BOX + LANES)
 
 
 @inline
@@ -60,15 +97,14 @@ def visit_points(
 ) -> int:
     """Offer up to RUN points, from `block` on, to a collector of this size and limit."""
     size, limit = state
-    columns = tree.blocks.coordinates.shape[1]
-    step = columns * LANES
-    points = at(tree.blocks.coordinates, block * step)
-    a = b = c = d = filled(query, 0.0)
-    for j in range(columns):
-        a = add_point_gaps(tree.screen, a, load(points, j * LANES), query, j)
-        b = add_point_gaps(tree.screen, b, load(points, j * LANES + step), query, j)
-        c = add_point_gaps(tree.screen, c, load(points, j * LANES + 2 * step), query, j)
-        d = add_point_gaps(tree.screen, d, load(points, j * LANES + 3 * step), query, j)
+    step = tree.screen.columns * LANES
+    first, third = (
+        at(tree.blocks.coordinates, block * step),
+        at(tree.blocks.coordinates, (block + 2) * step),
+    )
+    a, b, c, d = compare(tree.screen, (first, third, first, third), (query, query, query, query))[
+        :4
+    ]
     near = (
         bits(a <= limit) | bits(b <= limit) << 8 | bits(c <= limit) << 16 | bits(d <= limit) << 24
     )
@@ -87,9 +123,10 @@ def collect(
     tree: Tree, goal: Goal, query: Pointer, home: int, collector: Collector, path: Path, room: int
 ) -> tuple[int, int]:
     """One query's candidates. Returns how many, or -1 if they need more room, and the work done."""
-    shape, columns = tree.shape, tree.blocks.coordinates.shape[1]
+    shape = tree.shape
     bounds, nodes, starts = at(path.bounds, 0), at(path.nodes, 0), at(shape.leaf_starts, 0)
-    size, thinned, due, limit = 0, 0, first_thinning(goal), np.inf
+    size = thinned = 0
+    due, limit = opening(tree.screen, goal, collector)
     child, climbed, depth, work = ~home, int(at(shape.leaf_lanes, 0)[home]), 0, 0
     unvisited = 255
     while True:
@@ -107,12 +144,7 @@ def collect(
                     size, limit = thin(tree.screen, goal, collector, size)
                     thinned, due = size, next_thinning(size)
         else:
-            boxes, bound = at(tree.blocks.boxes, child * columns * BOX), filled(query, 0.0)
-            for j in range(columns):
-                below = load(boxes, j * BOX) - query[j]
-                above = filled(query, query[j]) - load(boxes, j * BOX + LANES)
-                bound = add_box_gaps(tree.screen, bound, below, above, j)
-            store(bounds, depth * LANES, bound)
+            store(bounds, depth * LANES, node_bounds(tree, child, query))
             nodes[depth] = child << 8 | unvisited
             depth, work = depth + 1, work + 3
 
@@ -134,7 +166,7 @@ def collect(
                 break
             child, unvisited = climbed >> 3, 255 ^ 1 << (climbed & 7)
             climbed = int(at(shape.node_lanes, 0)[child])
-    if size > thinned + (goal.k >> 3):
+    if size > thinned + (thinned >> 3) and not goal.by_radius:
         size, limit = thin(tree.screen, goal, collector, size)
     return size, work
 
@@ -154,20 +186,14 @@ def search_tree(
     for i in range(len(visits)):
         visit = at(visits, 0)[i]
         number = visit & QUERY_MASK
-        collector = Collector(
-            at(space.totals, 0),
-            at(space.slots, 0),
-            at(space.counts, 0),
-            at(probes.margins, 0)[number],
-            at(probes.stretches, 0)[number],
-        )
+        collector = collector_of(space, 0, tree.blocks.ids, probes, number)
         query = at(probes.coordinates, number * columns)
         size, cost = collect(
             tree, goal, query, visit >> QUERY_BITS, collector, path, len(space.counts)
         )
         if size < 0 or at(out.bounds, 0)[i] + size > len(out.points):
             return i, work
-        hand_over(goal, collector, size, out, i)
+        hand_over(collector, size, out, i)
         work += cost
         if work * columns > PATIENCE:
             return i + 1, work

@@ -1,0 +1,202 @@
+"""The additive model: a sum of one effect for each column, fitted by ridge regression.
+
+The penalties are those of a Bayesian model with a variance for each shape in each column, found by
+MacKay's updates. A column that does not help gets a variance, and so an effect, near 0.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from knnreg.adjustment.link import POWERS, Link
+from knnreg.adjustment.terms import BUMPS, LINE, Term, design, plan_terms, shapes
+from knnreg.arrays import Floats, Ints
+from knnreg.tables.dataset import Dataset
+
+CELLS = 1 << 20  # of a dense design, at once
+JUDGES = 4000  # rows whose leave-one-out errors choose the link
+POOLING = 1.0  # how many coefficients' worth of pull a variance feels toward its family's
+
+
+class Influence(NamedTuple):
+    """What it takes to remove one row from the fit, with the knots and penalties held fixed."""
+
+    covariance: Floats  # of the slots' heights
+    center: Floats  # the mean row of the design
+    masses: Floats  # with a mean of 1
+
+
+@dataclass(frozen=True)
+class Trend:
+    link: Link
+    terms: Sequence[Term]
+    heights: Floats  # of every slot; each column's effect has a mean of 0
+    mean: float
+    influence: Influence | None = None
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        ends = np.cumsum([term.slots for term in self.terms]).tolist()
+        return [slice(end - term.slots, end) for end, term in zip(ends, self.terms, strict=True)]
+
+    def effect(self, column: int, values: Floats) -> Floats:
+        return self.terms[column].values(self.heights[self.spans[column]], values[:, column])
+
+    def effects(self, values: Floats) -> Floats:
+        return np.column_stack([self.effect(j, values) for j in range(len(self.terms))])
+
+    def estimates(self, values: Floats) -> Floats:
+        """On the scale of the link."""
+        return sum((self.effect(j, values) for j in range(len(self.terms))), np.array(self.mean))
+
+    def removals(self, values: Floats, targets: Floats, rows: Ints) -> Floats:
+        """For each of some training rows, how far the heights fall when it is left out.
+
+        This is the Sherman-Morrison formula. The fall in the mean is put in the first column's.
+        """
+        assert self.influence is not None
+        covariance, center, masses = self.influence
+        dense = design(self.terms, values[rows]).dense()
+        moved = (dense - center) @ covariance
+        moved[:, self.spans[0]] += (1 / len(masses) - moved @ center)[:, None]
+        leverages = np.minimum((moved * dense).sum(axis=1) * masses[rows], 1 - 1e-9)
+        errors = self.link.forward(targets[rows]) - self.mean - dense @ self.heights
+        return moved * (errors * masses[rows] / (1 - leverages))[:, None]
+
+
+def chunks(rows: int, width: int) -> Iterator[slice]:
+    step = max(1, CELLS // width)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def fit_trends(
+    data: Dataset, periods: Floats, powers: Sequence[float | None], ignored: Sequence[int]
+) -> list[Trend]:
+    """One for each target. Where a power is None, leave-one-out error chooses it."""
+    masses = np.ones(len(data)) if data.masses is None else data.masses / data.masses.mean()
+    present = data.values if masses.all() else data.values[masses > 0]
+    terms = plan_terms(data.schema, present, periods)
+    for j in ignored:
+        terms[j] = Term(np.empty(0), is_category=False)
+    links = [
+        [
+            Link.of(y, each)
+            for each in (POWERS[: 3 if y.min() >= 0 else 1] if power is None else [power])
+        ]
+        for y, power in zip(data.targets, powers, strict=True)
+    ]
+    outputs = np.column_stack(
+        [link.forward(y) for y, some in zip(data.targets, links, strict=True) for link in some]
+    )
+    regression = _Regression(terms, present, _sums(terms, data.values, outputs, masses))
+    judges = np.flatnonzero(masses)[:: -(-len(present) // JUDGES)]
+    trends, output = [], 0
+    for y, some in zip(data.targets, links, strict=True):
+        fits, variances = [], None
+        for link in some:
+            heights, mean, covariance, variances = regression.solve(output, variances)
+            fits.append(
+                Trend(
+                    link,
+                    terms,
+                    heights,
+                    mean,
+                    Influence(covariance, regression.sums.center, masses),
+                )
+            )
+            output += 1
+        errors = [_error(fit, data.values, y, judges) for fit in fits] if len(fits) > 1 else [0]
+        trends.append(fits[int(np.argmin(errors))])
+    return trends
+
+
+def _error(trend: Trend, values: Floats, targets: Floats, rows: Ints) -> float:
+    """Leave-one-out, after a straight line has taken out the bias of returning from the link."""
+    dense = design(trend.terms, values[rows]).dense()
+    estimates = trend.mean + (dense * (trend.heights - trend.removals(values, targets, rows))).sum(
+        1
+    )
+    link = trend.link
+    x, y = (
+        each / link.unit
+        for each in (np.clip(link.back(estimates), link.low, link.high), targets[rows])
+    )
+    x, y = x - x.mean(), y - y.mean()
+    return float(y @ y - max(x @ y, 0) ** 2 / max(x @ x, 1e-300))
+
+
+class _Sums(NamedTuple):
+    """Of the design and the outputs, both centered."""
+
+    rows: int
+    center: Floats
+    means: Floats
+    gram: Floats
+    products: Floats
+    squares: Floats
+
+
+def _sums(terms: Sequence[Term], values: Floats, outputs: Floats, masses: Floats) -> _Sums:
+    rows, width = len(values), sum(term.slots for term in terms)
+    means = masses @ outputs / rows
+    gram, center = np.zeros((width, width)), np.zeros(width)
+    roots, products = np.sqrt(masses), np.zeros((width, len(means)))
+    weighted = (outputs - means) * roots[:, None]
+    for part in chunks(rows, width):
+        sparse = design(terms, values[part])
+        dense = sparse._replace(parts=sparse.parts * roots[part, None]).dense()
+        gram += dense.T @ dense
+        products += dense.T @ weighted[part]
+        center += roots[part] @ dense / rows
+    gram -= rows * center * center[:, None]
+    return _Sums(rows, center, means, gram, products, np.square(weighted).sum(axis=0))
+
+
+class _Regression:
+    def __init__(self, terms: Sequence[Term], values: Floats, sums: _Sums) -> None:
+        from scipy.linalg import block_diag
+
+        found = [shapes(term, column) for term, column in zip(terms, values.T, strict=True)]
+        flat = [shape for some in found for shape in some]
+        self.families = np.array([family for family, _ in flat], int)
+        self.groups = np.arange(len(flat)).repeat([matrix.shape[1] for _, matrix in flat])
+        blocks = [
+            np.hstack([np.zeros((term.slots, 0)), *(matrix for _, matrix in some)])
+            for term, some in zip(terms, found, strict=True)
+        ]
+        self.basis, self.sums = block_diag(*blocks), sums
+        self.gram = self.basis.T @ sums.gram @ self.basis
+        self.owners = np.arange(len(terms)).repeat([term.slots for term in terms])
+
+    def solve(self, output: int, variances: Floats | None) -> tuple[Floats, float, Floats, Floats]:
+        """The heights, the mean, the covariance and the variances, from a start for the last."""
+        from scipy.linalg import lapack
+
+        sums, families, groups = self.sums, self.families, self.groups
+        mean, squares = float(sums.means[output]), sums.squares[output]
+        if not len(groups) or squares < 1e-24 * sums.rows:
+            return np.zeros(len(sums.center)), mean, np.zeros(sums.gram.shape), variances  # type: ignore[return-value]
+        products, rounds = self.basis.T @ sums.products[:, output], 4
+        if variances is None:
+            variances, rounds = np.select([families == LINE, families == BUMPS], [1, 0.02], 0.2), 10
+        for left in range(rounds, -1, -1):
+            scales = np.sqrt(variances[groups])
+            system = self.gram * scales * scales[:, None]
+            system[np.diag_indices_from(system)] += 1 + 1e-13 * system.diagonal().max()
+            root = lapack.dtrtri(lapack.dpotrf(system.T, lower=1, overwrite_a=1)[0], lower=1)[0]
+            whitened = root @ (products * scales)
+            coefficients = whitened @ root * scales
+            if not left:
+                break
+            noise = max(squares - whitened @ whitened, 1e-12 * squares) / sums.rows
+            freedom = np.maximum(np.bincount(groups, 1 - np.einsum("ij,ij->j", root, root)), 0)
+            usual = np.bincount(families, np.log(variances)) / np.maximum(np.bincount(families), 1)
+            explained = np.bincount(groups, coefficients**2) / noise
+            variances = (explained + POOLING * np.exp(usual[families])) / (freedom + POOLING)
+            variances = np.clip(variances, 1e-8, 1e7)
+        heights, factor = self.basis @ coefficients, (self.basis * scales) @ root.T
+        heights -= np.bincount(self.owners, heights * sums.center)[self.owners]
+        return heights, mean, factor @ factor.T, variances

@@ -1,0 +1,75 @@
+"""Picks neighborhoods out of measured pairs, for the searches that are not compiled."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from knnreg.arrays import Floats, Ints
+from knnreg.geometry.rounding import Tolerance, reach, snap
+from knnreg.search.contract import Goal, Neighborhoods
+from knnreg.segments import Segments
+
+
+class Pairs(NamedTuple):
+    owners: Ints  # the query of each, ascending
+    points: Ints
+    distances: Floats
+
+    def take(self, places: Ints) -> "Pairs":
+        return Pairs(self.owners[places], self.points[places], self.distances[places])
+
+
+def cutoffs(table: Floats, goal: Goal) -> Floats:
+    """For each row of a table of distances, one that its neighborhood ends at or before."""
+    if goal.by_radius:
+        return goal.amounts
+    least = goal.counts.min() if len(goal.counts) else 1.0
+    most = goal.amounts.max()
+    if most >= least * table.shape[1]:
+        return np.full(len(table), np.inf)
+    kth = math.ceil(most / least) - 1
+    return table.min(axis=1) if kth == 0 else np.partition(table, kth)[:, kth]
+
+
+def within(table: Floats, limits: Floats) -> Pairs:
+    """The pairs of a (queries, points) table that are no farther than each query's limit."""
+    places = np.flatnonzero(table <= limits[:, None])
+    return Pairs(*np.divmod(places, table.shape[1]), table.take(places))
+
+
+def select(
+    pairs: Pairs,
+    goal: Goal,
+    tolerance: Tolerance,
+    slacks_of: Callable[[Pairs], Floats] | None = None,
+) -> Neighborhoods:
+    """Order the pairs, snap ties and cut at the goal. The slack is the tolerance, unless given."""
+    count = len(goal.amounts)
+    pairs = pairs.take(np.lexsort((pairs.points, pairs.distances, pairs.owners)))
+    owners, points, distances = pairs
+    segments = Segments.of_lengths(np.bincount(owners, minlength=count))
+    each = Tolerance(np.broadcast_to(tolerance.absolute, count)[owners], tolerance.relative)
+    close = (distances[:-1] < distances[1:]) & (distances[1:] <= reach(each, distances)[:-1])
+    if goal.by_radius or close.any():
+        slacks = slacks_of(pairs) if slacks_of else each.absolute + each.relative * distances
+        inside = distances - slacks <= goal.amounts[owners]
+        for owner in np.unique(owners[1:][close]):
+            own = slice(*segments.bounds[owner : owner + 2])
+            snapped = distances[own].tolist()
+            snap(snapped, slacks[own].tolist(), len(snapped))
+            distances[own] = snapped
+        points = points[np.lexsort((points, distances, owners))]
+
+    limits = np.full(count, -1.0)
+    if goal.by_radius:
+        np.maximum.at(limits, owners[inside], distances[inside])
+    elif len(points):
+        held = goal.counts[points] if len(goal.counts) else np.ones(len(points))
+        filled = segments.lengths > 0
+        places = segments.without_empty().place_of(goal.amounts[filled], held)
+        limits[filled] = distances[places]
+    kept = np.flatnonzero(distances <= limits[owners])
+    segments = Segments(kept.searchsorted(segments.bounds))
+    return Neighborhoods(np.arange(count), segments, points[kept], distances[kept])

@@ -1,0 +1,131 @@
+"""The search among sparse rows. Shared columns screen; differences of coordinates decide."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from knnreg.arrays import Floats, Ints
+from knnreg.geometry.distance import EPS
+from knnreg.geometry.rounding import Tolerance, reach
+from knnreg.geometry.space import Queries
+from knnreg.search import warmup
+from knnreg.search.batches import run_job
+from knnreg.search.contract import Goal, Job, Neighborhoods
+from knnreg.search.selection import Pairs, cutoffs, select, within
+from knnreg.search.threads import thread_count
+from knnreg.segments import Segments
+from knnreg.tables.sparse import Sparse
+
+PAIRS = 1 << 20  # screened at once
+ENTRIES = 1 << 18  # subtracted at once
+
+
+def row_sums(matrix: Sparse, values: Floats, operation: np.ufunc = np.add) -> Floats:
+    """Reduce a value for each entry to one for each row; 0 for an empty row."""
+    segments, sums = Segments(matrix.indptr), np.zeros(matrix.shape[0])
+    if len(values):
+        sums[segments.lengths > 0] = segments.without_empty().reduce(operation, values)
+    return sums
+
+
+def lengths(matrix: Sparse, p: float) -> Floats:
+    """Each row's distance from 0, worked in a unit of its own so that no power overflows."""
+    sizes = np.abs(matrix.data)
+    units = 2.0 ** (np.frexp(row_sums(matrix, sizes, np.maximum))[1] - 1)
+    totals = row_sums(matrix, (sizes / Segments(matrix.indptr).spread(units)) ** p)
+    return units * totals ** (1 / p)
+
+
+@dataclass(frozen=True)
+class SparseSearch:
+    points: Sparse
+    p: float
+
+    def run(self, job: Job) -> None:
+        def search(screened: bool) -> None:
+            threads = thread_count(job.n_jobs) if seconds > 0.5 else 1
+            run_job(job, _Finder(self, screened), threads, int(self.typical_entries))
+
+        seconds = job.size * self.points.shape[0] * (4e-7 + self.typical_entries * 4e-8)
+        warmup.run(seconds, lambda: search(True), lambda: search(False))
+
+    @property
+    def typical_entries(self) -> float:
+        return 1 + self.points.nnz / self.points.shape[0]
+
+    @cached_property
+    def most_entries(self) -> int:
+        return int(np.diff(self.points.indptr).max())
+
+    @cached_property
+    def whole(self) -> bool:
+        return bool((self.points.data == np.floor(self.points.data)).all())
+
+    @cached_property
+    def screen(self) -> Callable[[Sparse, Goal, Tolerance], Pairs]:
+        from knnreg.search.kernels.sparse import Compressed, partial_totals
+
+        p, unit = self.p, 2.0 ** -math.frexp(np.abs(self.points.data).max(initial=1e-300))[1]
+        # Numbering only the columns in use keeps a matrix with a billion columns cheap.
+        used, numbers = np.unique(self.points.indices, return_inverse=True)
+        order, owners = numbers.argsort(kind="stable"), Segments(self.points.indptr).owners()
+        bounds = Segments.of_lengths(np.bincount(numbers, minlength=len(used) + 1)).bounds
+        columns = Compressed(bounds, owners[order].astype(np.int32), self.points.data[order] * unit)
+        own = row_sums(self.points, np.abs(self.points.data * unit) ** p)
+        used = np.append(used, -1)
+
+        def candidates(queries: Sparse, goal: Goal, tolerance: Tolerance) -> Pairs:
+            places = used[:-1].searchsorted(queries.indices)
+            places[used[places] != queries.indices] = len(used) - 1
+            values, table = queries.data * unit, np.empty((queries.shape[0], len(own)))
+            rows = Compressed(queries.indptr.astype(np.int64), places.astype(np.int32), values)
+            partial_totals(rows, columns, p, own, table)
+            base = row_sums(queries, np.abs(values) ** p)
+            # A total T errs by a share of |x|^p + |q|^p, and |x|^p is at most 2^p (|q|^p + T).
+            error = 8 * 4**p * tolerance.relative
+            kth = (goal.amounts * unit) ** p if goal.by_radius else cutoffs(table, goal) + base
+            kth = np.maximum(kth, 0) * (1 + error) + error * base + 1e-300
+            limits = (reach(tolerance, kth ** (1 / p) / unit) * unit) ** p
+            limits = limits * (1 + error) + error * base - base
+            unbounded = ~(base < 1e300) | (error > 0.1)
+            table[unbounded] = 0
+            return within(table, np.where(unbounded, np.inf, limits))
+
+        return candidates
+
+    def distances(self, queries: Sparse, owners: Ints, points: Ints) -> Floats:
+        sizes = np.diff(queries.indptr)[owners] + np.diff(self.points.indptr)[points] + 1
+        pieces = Segments(np.arange(len(points) + 1)).pieces(sizes, ENTRIES)
+        parts = (self.points[points[piece]] - queries[owners[piece]] for piece in pieces)
+        return np.concatenate([lengths(part, self.p) for part in parts])
+
+
+@dataclass(frozen=True)
+class _Finder:
+    search: SparseSearch
+    screened: bool
+
+    def find(self, queries: Queries, goal: Goal) -> Iterator[Neighborhoods]:
+        rows = self.search.points.shape[0]
+        step = max(1, (PAIRS if self.screened else PAIRS // 16) // rows)
+        for start in range(0, len(goal.amounts), step):
+            chunk = slice(start, start + step)
+            with np.errstate(all="ignore"):
+                found = self._nearest(queries.points[chunk], goal.of(chunk))
+            yield found._replace(queries=found.queries + start)
+
+    def _nearest(self, queries: Any, goal: Goal) -> Neighborhoods:
+        search, (count, rows) = self.search, (queries.shape[0], self.search.points.shape[0])
+        inexact = np.abs(queries.data) * ((queries.data % 1 != 0) | (not search.whole))
+        entries = search.most_entries + int(np.diff(queries.indptr).max()) + 4
+        tolerance = Tolerance(EPS * row_sums(queries, inexact), EPS * entries / min(search.p, 1))
+        if self.screened:
+            owners, points, _ = search.screen(queries, goal, tolerance)
+        else:
+            owners, points = np.divmod(np.arange(count * rows), rows)
+        distances = search.distances(queries, owners, points) if len(points) else np.empty(0)
+        return select(Pairs(owners, points, distances), goal, tolerance)

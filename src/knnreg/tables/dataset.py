@@ -1,0 +1,178 @@
+"""The training rows as numbers: all that a model keeps of its data, and all that is saved."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knnreg.arrays import Array, Floats, Ints
+from knnreg.errors import DataError, counted
+from knnreg.tables.schema import Schema, infer_schema
+from knnreg.tables.sparse import read_sparse
+from knnreg.tables.table import Names, Table, as_columns, as_table, check_width, is_sparse
+
+MAX_ROWS = 2**30  # an index numbers its slots with 32-bit integers
+
+
+class Examples(NamedTuple):
+    """The arguments of `fit`, as the user gave them."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    exposure: Any = None
+
+
+class Reading(NamedTuple):
+    """What the settings imply for reading a table."""
+
+    categorical: Any = None  # True for every column
+    gaps: bool = False
+    distances: bool = False  # the cells are precomputed distances
+
+
+@dataclass(frozen=True)
+class Dataset:
+    schema: Schema
+    values: Any  # (rows, columns), with NaN for gaps: an array, or a `Sparse`
+    targets: Floats  # (targets, rows)
+    flat: bool = True  # y was one flat column, so predictions are too
+    target_names: Names = None
+    counts: Floats | None = None  # how many times each row is repeated
+    exposure: Floats | None = None
+    labels: Array | None = None  # what the user calls each row; None for its position
+
+    def __len__(self) -> int:
+        return self.targets.shape[1]
+
+    @property
+    def total(self) -> float:
+        return len(self) if self.counts is None else float(self.counts.sum())
+
+    @property
+    def masses(self) -> Floats | None:
+        """The weight of each row in a mean over the table."""
+        if self.counts is None or self.exposure is None:
+            return self.exposure if self.counts is None else self.counts
+        return self.counts * self.exposure
+
+    def take(self, rows: Ints, *, values: bool = True) -> "Dataset":
+        return replace(
+            self,
+            values=self.values[rows] if values else None,
+            targets=self.targets.take(rows, axis=1),
+            counts=None if self.counts is None else self.counts[rows],
+            exposure=None if self.exposure is None else self.exposure[rows],
+            labels=None if self.labels is None else self.labels[rows],
+        )
+
+
+def read_dataset(examples: Examples, reading: Reading, earlier: Dataset | None = None) -> Dataset:
+    """With `earlier` rows, the codes of these agree with theirs, so the two can be joined."""
+    X, y, sample_weight, exposure = examples
+    if y is None:
+        raise DataError("Fitting requires y to be passed, but the target y is None.")
+    labels = None
+    if is_sparse(X):
+        values = read_sparse(X, "X", graph=reading.distances)
+        schema = Schema.of_numbers(None, values.shape[1])
+        check_width(len(schema), len(earlier.schema if earlier else schema))
+    else:
+        table = as_table(X, "X")
+        schema, table = _schema_of(table, reading, earlier)
+        values = schema.values(table, gaps=reading.gaps)
+        labels = None if table.labels is None else np.array(table.labels)
+    rows = values.shape[0]
+    if rows > MAX_ROWS:
+        raise DataError(f"X has {rows:,} rows, and the limit is {MAX_ROWS:,}.")
+    table, flat = as_columns(y, "y")
+    if earlier:
+        _check_joinable(earlier, values, table.width)
+        table = table.matched_to(None if flat else earlier.target_names, table.width)
+    name = getattr(y, "name", None) if flat else None
+    return Dataset(
+        schema,
+        values,
+        np.ascontiguousarray(_numbers(table, rows).T),
+        flat,
+        (name,) if isinstance(name, str) and name else table.names,
+        read_weights(sample_weight, "sample_weight", rows),
+        read_weights(exposure, "exposure", rows),
+        labels,
+    )
+
+
+def join(parts: Sequence[Dataset]) -> Dataset:
+    """Rows that were read one part after another, as one table."""
+    first, last = parts[0], parts[-1]
+    if len(parts) == 1:
+        return first
+
+    def joined(name: str, default: Any) -> Any:
+        given, start = [getattr(part, name) for part in parts], 0
+        if all(each is None for each in given):
+            return None
+        for i, part in enumerate(parts):
+            if given[i] is None:
+                given[i] = default(start, len(part))
+            start += len(part)
+        alike = len({each.dtype for each in given}) == 1
+        return np.concatenate(given, dtype=None if alike else object)
+
+    if is_sparse(first.values):
+        from scipy.sparse import vstack
+    else:
+        vstack = np.vstack
+    return replace(
+        first,
+        schema=last.schema,
+        values=vstack([part.values for part in parts]),
+        targets=np.hstack([part.targets for part in parts]),
+        counts=joined("counts", lambda _, rows: np.ones(rows)),
+        exposure=joined("exposure", lambda _, rows: np.ones(rows)),
+        labels=joined("labels", lambda start, rows: np.arange(start, start + rows)),
+    )
+
+
+def read_weights(given: Any, role: str, rows: int) -> Floats | None:
+    if given is None:
+        return None
+    table, _ = as_columns(np.full(rows, given) if np.isscalar(given) else given, role)
+    if table.width != 1:
+        raise DataError(f"{role} must be one number for each row; it has {table.width} columns.")
+    weights = _numbers(table, rows)[:, 0]
+    for row in np.flatnonzero((weights < 0) | (weights > 1e100)):
+        raise DataError(f"{table.cell(row, 0)} is {weights[row]:g}; it must be from 0 to 1e100.")
+    return weights
+
+
+def _schema_of(table: Table, reading: Reading, earlier: Dataset | None) -> tuple[Schema, Table]:
+    if earlier:
+        table = table.matched_to(earlier.schema.names, len(earlier.schema))
+    shape = earlier.schema if earlier else Schema.of_numbers(table.names, table.width)
+    if reading.categorical is True:
+        categorical = set(range(table.width))
+    else:
+        categorical = set(shape.places(reading.categorical, "categorical"))
+    categorical |= {j for j, column in enumerate(shape.columns) if column.kind == "category"}
+    schema, table = infer_schema(table, categorical)
+    return earlier.schema.joined(schema) if earlier else schema, table
+
+
+def _numbers(table: Table, rows: int) -> Floats:
+    if len(table) != rows:
+        raise DataError(
+            f"X has {counted(rows, 'row')} but {table.role} has {len(table):,}: inconsistent "
+            "numbers of samples. Give one for each row."
+        )
+    return Schema.of_numbers(table.names, table.width).values(table)
+
+
+def _check_joinable(earlier: Dataset, values: Any, targets: int) -> None:
+    if targets != len(earlier.targets):
+        raise DataError(
+            f"y has {counted(targets, 'column')}, but the earlier rows had {len(earlier.targets)}."
+        )
+    if is_sparse(values) != is_sparse(earlier.values):
+        raise DataError("X must be sparse in every call to partial_fit, or in none.")

@@ -1,0 +1,131 @@
+"""The columns of pandas, Polars and Arrow tables, without importing a library that is not in use."""
+
+import sys
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knnreg.arrays import Array
+from knnreg.tables.cells import EXACT_INTEGERS, Cells, Coded, Zoned, coded, objects
+
+FEW = 2000  # cells; for fewer, a Python loop costs less than a call into Polars
+
+
+class Frame(NamedTuple):
+    names: tuple[Hashable, ...]
+    columns: Array | Sequence[Cells]
+    labels: Any = None  # a pandas index
+
+
+def is_from(library: str, kind: str, data: Any) -> bool:
+    return library in sys.modules and isinstance(data, getattr(sys.modules[library], kind, ()))
+
+
+def read_frame(data: Any) -> Frame | None:
+    """None if the data is not a data frame."""
+    if is_from("pandas", "DataFrame", data):
+        return _pandas_frame(data)
+    if is_from("polars", "DataFrame", data):
+        return Frame(tuple(data.columns), [_polars_cells(column) for column in data.get_columns()])
+    if is_from("pyarrow", "Table", data) or is_from("pyarrow", "RecordBatch", data):
+        return Frame(tuple(data.column_names), [_arrow_cells(column) for column in data.columns])
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):
+        import polars as pl
+
+        return read_frame(pl.DataFrame(data))
+    return None
+
+
+def read_series(data: Any) -> Cells | None:
+    """None if the data is not a column of a data frame."""
+    if is_from("pandas", "Series", data) or is_from("pandas", "Categorical", data):
+        return _pandas_cells(sys.modules["pandas"].Series(data, copy=False))
+    if is_from("polars", "Series", data):
+        return _polars_cells(data)
+    if is_from("pyarrow", "Array", data) or is_from("pyarrow", "ChunkedArray", data):
+        return _arrow_cells(data)
+    return None
+
+
+def _pandas_frame(frame: Any) -> Frame:
+    names, index = tuple(frame.columns.tolist()), frame.index
+    numbered = is_from("pandas", "RangeIndex", index) and (index.start, index.step) == (0, 1)
+    labels = None if numbered else index
+    if {dtype.char if isinstance(dtype, np.dtype) else "" for dtype in frame.dtypes.array} <= {
+        *"df"
+    }:
+        return Frame(names, frame.to_numpy().T, labels)
+    return Frame(names, [_pandas_cells(column) for _, column in frame.items()], labels)
+
+
+def _pandas_cells(series: Any) -> Cells:
+    pd, dtype, array = sys.modules["pandas"], series.dtype, series.array
+    if isinstance(dtype, np.dtype):
+        return np.asarray(array)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Coded(array.codes, dtype.categories.tolist(), bool(dtype.ordered))
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return Zoned(np.asarray(array.tz_convert(None)))
+    if isinstance(dtype, pd.PeriodDtype):
+        return np.asarray(array.to_timestamp())
+    if isinstance(dtype, pd.ArrowDtype) or getattr(dtype, "storage", None) == "pyarrow":
+        return _arrow_cells(array.__arrow_array__())
+    if dtype.kind in "iuf" and hasattr(dtype, "numpy_dtype"):
+        if not series.hasnans:
+            return array.to_numpy(dtype.numpy_dtype)
+        values = array.to_numpy(np.float64, na_value=np.nan)
+        if dtype.kind == "f" or not (np.abs(values) >= EXACT_INTEGERS).any():
+            return values
+    return np.asarray(array) if isinstance(dtype, pd.SparseDtype) else array.to_numpy(object)
+
+
+def _arrow_cells(column: Any) -> Cells:
+    pa = sys.modules["pyarrow"]
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        if len(column) < 20:
+            return coded(column.to_pylist())
+        column = column.dictionary_encode()
+    if not pa.types.is_dictionary(column.type):
+        import polars as pl
+
+        return _polars_cells(pl.Series(column))
+    if isinstance(column, pa.ChunkedArray):
+        whole = column.num_chunks == 1
+        column = column.chunk(0) if whole else column.unify_dictionaries().combine_chunks()
+    codes = column.indices.to_numpy(zero_copy_only=False)
+    if column.null_count:
+        codes = np.fmax(codes, -1)
+    return Coded(codes.astype(np.intp), column.dictionary.to_pylist(), column.type.ordered)
+
+
+def _polars_cells(series: Any) -> Cells:
+    pl, dtype = sys.modules["polars"], series.dtype
+    if dtype.is_float():
+        return series.to_numpy()
+    if dtype.is_integer():
+        # Polars would round long integers to make room for NaN.
+        exact = not series.has_nulls() and dtype not in (pl.Int128, getattr(pl, "UInt128", None))
+        if exact:
+            return series.to_numpy()
+        values = series.cast(pl.Float64).to_numpy()
+        return objects(series.to_list()) if (np.abs(values) >= EXACT_INTEGERS).any() else values
+    if dtype in (pl.String, pl.Categorical):
+        if len(series) < FEW:
+            return coded(series.to_list())
+        levels = series.unique(maintain_order=True).drop_nulls().cast(pl.String)
+        return Coded(_enum_codes(series.cast(pl.Enum(levels))), levels.to_list())
+    if dtype == pl.Enum:
+        return Coded(_enum_codes(series), dtype.categories.to_list(), ordered=True)
+    if dtype == pl.Datetime and dtype.time_zone:
+        return Zoned(series.to_numpy())
+    if dtype in (pl.Date, pl.Datetime, pl.Duration, pl.Boolean):
+        return series.to_numpy()
+    if dtype == pl.Time:
+        return series.cast(pl.Duration("ns")).to_numpy()
+    return objects(series.to_list())
+
+
+def _enum_codes(series: Any) -> Array:
+    codes = series.to_physical().to_numpy()
+    return (np.fmax(codes, -1) if series.has_nulls() else codes).astype(np.intp)

@@ -1,0 +1,123 @@
+"""The columns of the training table. Every later table is read through them."""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from knnreg.arrays import Array, Floats
+from knnreg.errors import DataError, DataTypeError, SettingError, listing, quoted
+from knnreg.tables.columns import NUMBERS, Column, infer_column
+from knnreg.tables.numbers import CellError, are_exact, stack
+from knnreg.tables.table import Names, Table, column_label
+
+ALL = slice(None)
+
+
+@dataclass(frozen=True)
+class Schema:
+    names: Names
+    columns: tuple[Column, ...]
+
+    @classmethod
+    def of_numbers(cls, names: Names, width: int) -> "Schema":
+        return cls(names, (NUMBERS,) * width)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    @cached_property
+    def kinds(self) -> set[str]:
+        return {column.kind for column in self.columns}
+
+    def label(self, column: int) -> str:
+        return column_label(self.names, column)
+
+    def title(self, column: int) -> str:
+        """A heading for the column."""
+        if self.names is not None:
+            return str(self.names[column])
+        return "x" if len(self) == 1 else f"x{column + 1}"
+
+    def place(self, column: Any, setting: str) -> int:
+        """The position of a column given by name or by position."""
+        if self.names is not None and column in self.names:
+            return self.names.index(column)
+        if isinstance(column, int | np.integer) and 0 <= column < len(self):
+            return int(column)
+        known = listing([*map(quoted, self.names)]) if self.names else f"0 to {len(self) - 1}"
+        raise SettingError(f"{setting} names column {quoted(column)}, but the columns are {known}.")
+
+    def places(self, columns: Any, setting: str) -> list[int]:
+        """The positions of one column, of a list of them, or of those marked in a list of flags."""
+        if columns is None:
+            return []
+        listed = list(columns) if isinstance(columns, Iterable) else [columns]
+        if len(listed) == len(self) and all(isinstance(each, bool | np.bool_) for each in listed):
+            return np.flatnonzero(listed).tolist()
+        return [
+            self.place(each, setting)
+            for each in ([columns] if isinstance(columns, str) else listed)
+        ]
+
+    def values(self, table: Table, rows: slice = ALL, *, gaps: bool = False) -> Floats:
+        """Some rows of a table with these columns, as a fresh C-contiguous array."""
+        block = table.columns.T[rows] if isinstance(table.columns, np.ndarray) else None
+        if block is not None and self.kinds <= {"number", "boolean"} and _converts_exactly(block):
+            values = np.array(block, np.float64, order="C")
+        else:
+            encoded = []
+            for j, column in enumerate(self.columns):
+                with _locating(table, rows, j):
+                    encoded.append(column.encode(table.columns[j][rows]))
+            values = stack(encoded)
+        if np.isinf(values).any() if gaps else not np.isfinite(values).all():
+            row, j = np.argwhere(np.isinf(values) if gaps else ~np.isfinite(values))[0]
+            raise unusable(values[row, j], table.cell(range(len(table))[rows][row], j), table.role)
+        return values
+
+    def joined(self, other: "Schema") -> "Schema":
+        pairs = zip(self.columns, other.columns, strict=True)
+        return replace(self, columns=tuple(ours.joined(theirs) for ours, theirs in pairs))
+
+    def decode(self, row: Floats) -> list[Any]:
+        return [column.decode(value) for column, value in zip(self.columns, row, strict=True)]
+
+
+def infer_schema(table: Table, categorical: Collection[Hashable]) -> tuple[Schema, Table]:
+    """The schema of a training table, and that table in the form that is quickest to encode."""
+    block = table.columns
+    numeric = isinstance(block, np.ndarray) and block.dtype.kind in "iuf"
+    if numeric and not categorical and not np.isnan(np.asarray(block)[:, 0]).any():
+        return Schema.of_numbers(table.names, table.width), table
+    columns, cells = [], []
+    for j in range(table.width):
+        with _locating(table, ALL, j):
+            column, prepared = infer_column(block[j], categorical=j in categorical)
+        columns.append(column)
+        cells.append(prepared)
+    prepared_table = table if numeric and not categorical else replace(table, columns=cells)
+    return Schema(table.names, tuple(columns)), prepared_table
+
+
+def unusable(value: float, cell: str, role: str) -> DataError:
+    if not np.isnan(value):
+        return DataError(f"Infinite value ({value}) in {cell}. Use a finite number.")
+    advice = ', or use missing="allow" with a Minkowski metric' if role in ("X", "query") else ""
+    return DataError(f"Missing value (NaN) in {cell}. Fill it in or drop the row{advice}.")
+
+
+def _converts_exactly(block: Array) -> bool:
+    return block.dtype.kind in "fb" or (block.dtype.kind in "iu" and are_exact(block))
+
+
+@contextmanager
+def _locating(table: Table, rows: slice, column: int) -> Iterator[None]:
+    try:
+        yield
+    except CellError as error:
+        cell = table.cell(range(len(table))[rows][error.row], column)
+        raise DataTypeError(f"{cell}: {error.reason}") from None
