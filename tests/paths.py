@@ -1,0 +1,42 @@
+"""Forces a job down one search path, however small the job is."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from knnreg.geometry import duplicates
+from knnreg.search import planner, tree_search, warmup
+
+ALGORITHMS = {
+    "numpy": "auto",
+    "auto": "auto",
+    "kd_tree": "kd_tree",
+    "ball_tree": "ball_tree",
+    "scan": "brute",
+    "collapsed": "auto",
+    "collapsed numpy": "auto",
+    "float64 tree": "kd_tree",
+    "float64 scan": "brute",
+}
+PATHS = list(ALGORITHMS)
+
+
+def paths_for(p):
+    """Float64 kernels are the same source for every p, so they are compiled for one."""
+    paths = [path for path in PATHS if p == 2 or "float64" not in path]
+    return [path for path in paths if p >= 1 or "tree" not in path]
+
+
+@contextmanager
+def forced(path):
+    """Yields the `algorithm` to fit with."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(warmup, "run", lambda _, kernels, numpy: (numpy if "numpy" in path else kernels)())
+        patch.setattr(planner, "FEW", 0)
+        if "collapsed" in path:
+            patch.setattr(duplicates, "FEWEST_ROWS", 0)
+            patch.setattr(duplicates, "_twins_of_a_typical_row", lambda _: 1)
+        if "float64" in path:
+            patch.setattr(tree_search, "first_precision", lambda _: np.float64)
+        yield ALGORITHMS[path]
