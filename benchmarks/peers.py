@@ -1,4 +1,7 @@
-"""Each rival as a function from (X, y, Q, k, p) to predictions, on all cores."""
+"""Each rival as a function that fits (X, y, k, p) and returns a function that predicts.
+
+All use every core. One that cannot do the job raises NotImplementedError.
+"""
 
 import os
 
@@ -11,62 +14,54 @@ def mean_of(y, rows):
     return y[rows] if rows.ndim == 1 else y[rows].mean(axis=1)
 
 
-def knnreg(X, y, Q, k, p, algorithm="auto"):
+def knnreg(X, y, k, p, algorithm="auto"):
     from knnreg import KNeighborsRegressor
 
-    return KNeighborsRegressor(k, p=p, algorithm=algorithm).fit(X, y).predict(Q)
+    return KNeighborsRegressor(k, p=p, algorithm=algorithm).fit(X, y).predict
 
 
-def scikit_learn(X, y, Q, k, p):
+def scikit_learn(X, y, k, p):
     from sklearn.neighbors import KNeighborsRegressor
 
-    return KNeighborsRegressor(k, p=p, n_jobs=-1).fit(X, y).predict(Q)
+    return KNeighborsRegressor(k, p=p, n_jobs=-1).fit(X, y).predict
 
 
-def intelex(X, y, Q, k, p):
+def intelex(X, y, k, p):
     from sklearnex.neighbors import KNeighborsRegressor
 
-    return KNeighborsRegressor(k, p=p, n_jobs=-1).fit(X, y).predict(Q)
+    return KNeighborsRegressor(k, p=p, n_jobs=-1).fit(X, y).predict
 
 
-def ckdtree(X, y, Q, k, p):
+def ckdtree(X, y, k, p):
     from scipy.spatial import cKDTree
 
     # Midpoint splits build faster than the default, and search as fast.
-    return mean_of(y, cKDTree(X, balanced_tree=False).query(Q, k, p=p, workers=-1)[1])
+    tree = cKDTree(X, balanced_tree=False)
+    return lambda Q: mean_of(y, tree.query(Q, k, p=p, workers=-1)[1])
 
 
-def pykdtree(X, y, Q, k, p):
+def pykdtree(X, y, k, p):
     from pykdtree.kdtree import KDTree
 
     if p != 2:
         raise NotImplementedError
-    tree = KDTree(np.ascontiguousarray(X, float))
-    return mean_of(y, tree.query(np.ascontiguousarray(Q, float), k, sqr_dists=True)[1])
+    tree = KDTree(X)
+    return lambda Q: mean_of(y, tree.query(Q, k, sqr_dists=True)[1])
 
 
-def pynanoflann(X, y, Q, k, p):
+def pynanoflann(X, y, k, p):
     from pynanoflann import KDTree
 
-    if p not in (1, 2):
-        raise NotImplementedError
     tree = KDTree(n_neighbors=k, metric=f"l{p}")
-    tree.fit(np.ascontiguousarray(X, float))
-    return mean_of(y, tree.kneighbors(np.ascontiguousarray(Q, float), n_jobs=CORES)[1])
+    tree.fit(X)
+    return lambda Q: mean_of(y, tree.kneighbors(Q, n_jobs=CORES)[1])
 
 
-def faiss(X, y, Q, k, p):
+def faiss(X, y, k, p):
     import faiss
 
-    metric = {1: faiss.METRIC_L1, 2: faiss.METRIC_L2, np.inf: faiss.METRIC_Linf}.get(p)
-    rows = faiss.knn(
-        np.ascontiguousarray(Q, np.float32),
-        np.ascontiguousarray(X, np.float32),
-        k,
-        faiss.METRIC_Lp if metric is None else metric,
-        metric_arg=p,
-    )[1]
-    return mean_of(y, rows)
+    rows, metric = np.ascontiguousarray(X, np.float32), {1: faiss.METRIC_L1, 2: faiss.METRIC_L2}[p]
+    return lambda Q: mean_of(y, faiss.knn(np.ascontiguousarray(Q, np.float32), rows, k, metric)[1])
 
 
 PEERS = {

@@ -48,6 +48,7 @@ Norm = Manhattan | Euclidean | Chebyshev | Minkowski
 @inline
 def power(base: Vector, p: float) -> Vector:
     """`base ** p` as `2 ** (p * log2(base))`, from the series for atanh and exp."""
+    base = abs(base)  # the sign of -0.0 would pass for part of its exponent
     whole = exponent(base)
     mantissa = maximum(base * power_of_two(whole * -1.0), 1.0)
     t = (mantissa - 1.0) / (mantissa + 1.0)
