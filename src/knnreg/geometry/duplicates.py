@@ -42,11 +42,7 @@ def collapse(points: Floats, *, always: bool = False) -> tuple[Floats, Duplicate
     count = len(points)
     if not always and (count < FEWEST_ROWS or _twins_of_a_typical_row(points) < 1):
         return points, None
-    # Sorting hashes that carry their own row numbers is several times faster than `argsort`.
-    shift = count.bit_length()
-    keys = _hashes(points) >> shift << shift | np.arange(count, dtype=np.uint64)
-    keys.sort()
-    rows = (keys & (1 << shift) - 1).astype(np.int32)
+    rows = _grouped(_hashes(points)).astype(np.int32)
     grouped = points.take(rows, axis=0)
     opens = np.zeros(count, bool)
     opens[0] = True
@@ -57,15 +53,36 @@ def collapse(points: Floats, *, always: bool = False) -> tuple[Floats, Duplicate
     return grouped.take(segments.starts, axis=0), Duplicates(rows, segments.lengths.astype(float))
 
 
+def _grouped(hashes: np.ndarray) -> Ints:
+    """A stable order that brings equal hashes together. NumPy sorts 16-bit digits fastest."""
+    digits = (hashes >> 48).astype(np.uint16)
+    order = digits.argsort(kind="stable")
+    ordered = hashes.take(order)
+    changes = np.flatnonzero(ordered[1:] != ordered[:-1])
+    tops = ordered.take(changes) >> 48
+    crowded = np.zeros(1 << 16, bool)
+    crowded[tops[tops == ordered.take(changes + 1) >> 48]] = True
+    if crowded.any():
+        places = np.flatnonzero(crowded.take(digits.take(order)))
+        some = ordered.take(places)
+        again = np.lexsort([(some >> shift).astype(np.uint16) for shift in (16, 32, 48)])
+        order[places] = order.take(places).take(again)
+    return order
+
+
 def _scramble(values: np.ndarray) -> np.ndarray:
     values = values * np.uint64(0x9E3779B97F4A7C15)
     values ^= values >> 29
     return values * np.uint64(0xBF58476D1CE4E5B9)
 
 
+_NOISE = _scramble(np.arange(1, 4097, dtype=np.uint64)) | 1
+_GAPS = -np.log((_NOISE >> 11) * 2.0**-53)  # exponential, as between the members of a random sample
+
+
 def _hashes(points: Floats) -> np.ndarray:
     count, columns = points.shape
-    multipliers = _scramble(np.arange(1, columns + 1, dtype=np.uint64)) | 1
+    multipliers = _NOISE[:columns] if columns <= len(_NOISE) else np.resize(_NOISE, columns)
     hashes, step = np.empty(count, np.uint64), max(1, TILE // columns)
     for start in range(0, count, step):
         cells = points[start : start + step].view(np.uint64)
@@ -75,11 +92,13 @@ def _hashes(points: Floats) -> np.ndarray:
 
 
 def _twins_of_a_typical_row(points: Floats) -> float:
-    """An estimate from the equal pairs in a sample; one twin a row makes about 16 of them."""
+    """An estimate from the equal pairs in a sample; one twin a row makes about 12 of them."""
     count = len(points)
-    size = int(math.sqrt(32 * count))
-    sample = np.sort((_scramble(np.arange(size, dtype=np.uint64)) >> 32) * count >> 32)
-    sample = sample[1:][sample[1:] != sample[:-1]]
-    hashes = np.sort(_hashes(points.take(sample.view(np.int64), axis=0)))
+    size = min(int(math.sqrt(24 * count)), len(_GAPS))
+    sample = (_GAPS[:size] * (count / size - 1) + 1).cumsum().astype(np.intp)
+    hashes = _hashes(points.take(sample[: sample.searchsorted(count)], axis=0))
+    hashes.sort()
+    if (hashes[1:] != hashes[:-1]).all():
+        return 0.0
     pairs = (np.arange(len(hashes)) - hashes.searchsorted(hashes)).sum()
     return float(pairs) * 2 * count / len(hashes) ** 2

@@ -9,7 +9,8 @@ from knnreg.arrays import Ints
 from knnreg.geometry.space import Queries
 from knnreg.search.contract import Goal, Neighborhoods, Space
 from knnreg.search.kernels.collector import Candidates
-from knnreg.search.kernels.layout import QUERY_MASK
+from knnreg.search.kernels.layout import QUERY_BITS, QUERY_MASK
+from knnreg.search.kernels.radix import DIGIT, radix_sorted
 from knnreg.search.kernels.refine import Scratch, refine
 from knnreg.segments import Segments
 
@@ -29,12 +30,20 @@ def first_candidates(candidates: Candidates, answered: int) -> Candidates:
     return Candidates(points[: bounds[answered]], bounds[: answered + 1])
 
 
+def in_order(visits: Ints) -> Ints:
+    """Roughly by home, since neighboring queries read the same memory."""
+    if len(visits) < 16:
+        return visits
+    homes = (int(visits.max()) >> QUERY_BITS).bit_length()
+    return radix_sorted(visits, QUERY_BITS + homes, 1 if homes <= DIGIT or len(visits) < 8192 else 2)
+
+
 def refined(
     space: Space, queries: Queries, goal: Goal, visits: Ints, found: Candidates, room: int
 ) -> Neighborhoods:
     """`room` exceeds the longest list of candidates by two vectors."""
     distances = np.empty(len(found.points))
-    scratch = Scratch(np.empty(room), np.empty(room), np.empty(room, np.int64))
+    scratch = Scratch(np.empty(room), np.empty(room, np.float32), np.empty((2, room), np.int32))
     refine(space, goal, queries, visits, found, distances, scratch)
     size = found.bounds[-1]
     return Neighborhoods(
@@ -55,7 +64,7 @@ class CompiledFinder(ABC):
 
     def find(self, queries: Queries, goal: Goal) -> Iterator[Neighborhoods]:
         visits, propose = self.start(queries, goal)
-        visits.sort()  # neighboring queries read the same memory
+        visits = in_order(visits)
         room = least_room = 2 * min(self.k, len(self.space.points)) + SPARE
         while len(visits):
             candidates = propose(visits[: max(1, CHUNK // self.k)], room)

@@ -47,9 +47,12 @@ class Planner:
         (points, columns), count = self.space.points.shape, job.size
 
         def with_kernels() -> None:
-            small = count == 1 or (count * (job.k + 4) * columns < 20_000 and count * points < 2e6)
-            finder = self._compiled(job)
-            run_job(job, finder, 1 if small else thread_count(job.n_jobs), columns)
+            # Starting a thread, and handing the interpreter back and forth, costs about 0.4 ms.
+            # This is a guess at the nanoseconds that a query takes.
+            each = (20 + 10 * job.k) if self._is_line else (4 + job.k) * 12 * columns
+            each += 0 if columns <= 4 and self.algorithm != "brute" else min(points * columns / 20, 1e5)
+            threads = thread_count(job.n_jobs) if count > 1 and count * each > 7e5 else 1
+            run_job(job, self._compiled(job), threads, columns)
 
         def with_numpy() -> None:
             threads = thread_count(job.n_jobs) if seconds > 0.2 else 1

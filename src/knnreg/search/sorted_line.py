@@ -10,14 +10,14 @@ from knnreg.search.compiled import CHUNK, CompiledFinder, Propose, first_candida
 from knnreg.search.contract import Goal, Space
 from knnreg.search.kernels.collector import Candidates
 from knnreg.search.kernels.line import Line, find_places, search_line, sort_keys, unpack_keys
+from knnreg.search.kernels.radix import radix_sorted
 
 
 def sort_line(column: Floats) -> Line:
     values, ids = np.empty(len(column) + 2), np.empty(len(column), np.int32)
-    # Sorting keys that carry their own positions is several times faster than `argsort`.
     keys = np.empty(len(column), np.int64)
     sort_keys(column, keys)
-    keys.sort()
+    keys = radix_sorted(keys, 64, 3 if len(column) < 30_000 else 4)
     if not unpack_keys(column, keys, values, ids):
         order = values[1:-1].argsort(kind="stable")  # quick, since it is nearly sorted
         values[1:-1], ids = values[1:-1][order], ids[order]

@@ -24,12 +24,15 @@ from knnreg.search.kernels.simd import (
     minimum,
     permute,
     positions,
+    reaching,
     store,
+    tally,
     where,
 )
 from knnreg.search.kernels.totals import Screen
 
 NEVER = 1 << 60
+FEW = 4 * LANES
 
 
 class Candidates(NamedTuple):
@@ -130,6 +133,22 @@ def bound_kth(collector: Collector, size: int, k: float) -> float:
     return high
 
 
+@inline
+def kth_of_few(collector: Collector, size: int, k: int) -> float:
+    """The k-th of at most FEW totals, by counting for each how many are at or below it."""
+    totals = collector.totals
+    for i in range(1, FEW // LANES):
+        store(totals, size + i * LANES, filled(totals, np.nan))
+    a, b, c, d = load(totals, 0), load(totals, LANES), load(totals, 2 * LANES), load(totals, 3 * LANES)
+    e = f = g = h = filled(collector.slots, 0)
+    for i in range(size):
+        e, f = tally(e, a >= totals[i]), tally(f, b >= totals[i])
+        g, h = tally(g, c >= totals[i]), tally(h, d >= totals[i])
+    a, b = where(reaching(e, k), a, np.inf), where(reaching(f, k), b, np.inf)
+    c, d = where(reaching(g, k), c, np.inf), where(reaching(h, k), d, np.inf)
+    return lowest(minimum(minimum(a, b), minimum(c, d)))
+
+
 @helper
 def thin(screen: Screen, goal: Goal, collector: Collector, size: int) -> tuple[int, float]:
     """Drop candidates that cannot be neighbors. Returns how many stay, and the limit on more."""
@@ -142,7 +161,8 @@ def thin(screen: Screen, goal: Goal, collector: Collector, size: int) -> tuple[i
             collector.counts[i] = min(at(goal.counts, 0)[collector.ids[slots[i]]] * unit, 10.0)
         k = 9 * (1 + (size + LANES) * 2.0**-23)
     store(totals, size, filled(totals, np.nan))  # fills the last vector; fails every comparison
-    kth = bound_kth(collector, size, k)
+    few = size <= FEW and k > 1 and not len(goal.counts)
+    kth = kth_of_few(collector, size, int(k)) if few else bound_kth(collector, size, k)
     if not kth < screen.ceiling:
         return size, np.inf
     limit = widen(screen.norm, kth, collector.terms[MARGIN], collector.terms[STRETCH])

@@ -32,11 +32,11 @@ def id_mask(count: int) -> int:
 
 @kernel
 def sort_keys(column: Floats, keys: Ints) -> None:
-    """Integers in the order of the values, with the low bits given over to each one's position."""
+    """Unsigned integers in the order of the values, with the low bits given over to positions."""
     mask, origin = id_mask(len(column)), at(column, 0)[0]
     for i in range(len(column)):
         raw = np.float64(at(column, 0)[i] - origin).view(np.int64)
-        at(keys, 0)[i] = (raw ^ (raw >> 63 & 0x7FFFFFFFFFFFFFFF)) & ~mask | i
+        at(keys, 0)[i] = (raw ^ (raw >> 63 | -(1 << 63))) & ~mask | i
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from knnreg.arrays import Floats, Ints
+from knnreg.arrays import Array, Floats, Ints
 from knnreg.geometry.distance import Pair, distance
 from knnreg.geometry.elementwise import larger, smaller
 from knnreg.geometry.rounding import (
@@ -20,57 +20,61 @@ from knnreg.search.kernels.collector import Candidates
 from knnreg.search.kernels.jit import helper, inline, kernel
 from knnreg.search.kernels.layout import QUERY_MASK
 from knnreg.search.kernels.memory import Pointer, at, prefetch
-from knnreg.search.kernels.simd import LANES, filled, load, store, where
+from knnreg.search.kernels.simd import LANES, filled, load, store, tally
 from knnreg.segments import FULL
 
-RANKED = 1024  # the longest list that is sorted by counting
+RANKED = 512  # the longest list that is sorted by counting; positions and keys share 24 bits
 
 
 class Scratch(NamedTuple):
     """Each is as long as the longest list of candidates, plus two vectors."""
 
-    keys: Floats
     distances: Floats
-    ranks: Ints
+    keys: Array  # float32
+    numbers: Ints  # two rows of int32
 
 
 @inline
 def sort_roughly(distances: Pointer, points: Pointer, size: int, scratch: Scratch) -> None:
-    """Order by a coarse distance, then by point. Counting smaller keys takes no branches."""
-    keys, copies, ranks = at(scratch.keys, 0), at(scratch.distances, 0), at(scratch.ranks, 0)
-    low = high = distances[0]
+    """Order by a coarse distance. Counting smaller keys takes no branches."""
+    keys, copies, ranks = at(scratch.keys, 0), at(scratch.distances, 0), at(scratch.numbers, 0)
+    ids, high = at(ranks, len(scratch.keys)), 0.0
     for i in range(size):
-        low, high = smaller(distances[i], low), larger(distances[i], high)
-    scale = 2.0**21 / (high - low)
+        copies[i], ids[i], high = distances[i], points[i], larger(distances[i], high)
+    scale = (2**24 // RANKED - 1) / high
     for i in range(size):
-        copies[i] = distances[i]
-        keys[i] = int(smaller((distances[i] - low) * scale, 2.0**21)) << 31 | points[i]
+        keys[i] = int(smaller(distances[i] * scale, 2**24 // RANKED - 1.0)) * RANKED + i
     for start in range(0, size, 2 * LANES):
         first, second = load(keys, start), load(keys, start + LANES)
-        first_rank = second_rank = zero = filled(ranks, 0)
+        first_rank = second_rank = filled(ranks, 0)
         for i in range(size):
-            first_rank = first_rank + where(first > keys[i], 1, zero)
-            second_rank = second_rank + where(second > keys[i], 1, zero)
+            first_rank = tally(first_rank, first > keys[i])
+            second_rank = tally(second_rank, second > keys[i])
         store(ranks, start, first_rank)
         store(ranks, start + LANES, second_rank)
     for i in range(size):
-        distances[ranks[i]], points[ranks[i]] = copies[i], int(keys[i]) & 0x7FFFFFFF
+        distances[ranks[i]], points[ranks[i]] = copies[i], ids[i]
+
+
+@inline
+def disorder(distances: Pointer, size: int) -> int:
+    """How many items are not certainly after the one before them."""
+    count = 0
+    for i in range(1, size):
+        count += distances[i] <= distances[i - 1]
+    return count
 
 
 @helper
 def sort(distances: Pointer, points: Pointer, size: int, scratch: Scratch) -> None:
-    """Order by distance, then by point, with Shell's sort. After a rough sort, one pass does it."""
-    step = 1
-    if size > RANKED:
-        while step * 8 < size:
-            step = step * 9 // 4 + 2
-    else:
-        descents = 0
-        for i in range(1, size):
-            descents += distances[i] <= distances[i - 1]
-        if descents == 0:
-            return
+    """Order by distance, then by point: roughly, and then with Shell's sort for what is left."""
+    left = disorder(distances, size)
+    if left and size <= RANKED:
         sort_roughly(distances, points, size, scratch)
+        left = disorder(distances, size)
+    step = min(left, 1)
+    while step * 12 < left:
+        step = step * 9 // 4 + 2
     while step:
         for i in range(step, size):
             value, point, j = distances[i], points[i], i
@@ -120,7 +124,7 @@ def refine(
 ) -> None:
     """Rewrite `found` in place as neighborhoods, with their distances in `out`."""
     rows, metric, relative = space.points, space.metric, relative_tolerance(space.metric)
-    bounds, proposed, slacks = at(found.bounds, 0), at(found.points, 0), at(scratch.keys, 0)
+    bounds, proposed, slacks = at(found.bounds, 0), at(found.points, 0), at(scratch.distances, 0)
     start, last = 0, bounds[len(visits)] - 1
     for i in range(len(visits)):
         number = at(visits, 0)[i] & QUERY_MASK

@@ -135,7 +135,7 @@ def offer(scan: Scan, i: int, first: int, near: int, totals: Pointer) -> None:
     """Offer query i the blocks from `first` on that have a bit in `near`."""
     state, limit = at(scan.batch.states, STATE * i), at(scan.batch.limits, 0)[i]
     collector, size = collector_for(scan, i), int(state[SIZE])
-    if size + (bit_count(near) + 2) * LANES > len(scan.space.counts):
+    if size + (bit_count(near) + 5) * LANES > len(scan.space.counts):
         state[SIZE], at(scan.batch.limits, 0)[i] = -1, -1.0
         return
     while near:

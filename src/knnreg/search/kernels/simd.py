@@ -99,6 +99,7 @@ _define(operator.mul, lambda builder, a, b: builder.fmul(a, b))
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 _define(operator.le, lambda builder, a, b: builder.fcmp_ordered("<=", a, b), _MASK)
 _define(operator.eq, lambda builder, a, b: builder.fcmp_ordered("==", a, b), _MASK)
+_define(operator.ge, lambda builder, a, b: builder.fcmp_ordered(">=", a, b), _MASK)
 _define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), _MASK)
 _define(abs, lambda builder, a: _float_function(builder, "fabs", a), arity=1)
 
@@ -127,6 +128,22 @@ def square_root(_: Any, vector: Any) -> Any:
 @intrinsic
 def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     return _operation(lambda builder, *args: builder.select(*args), (mask, a, b))
+
+
+@intrinsic
+def reaching(_: Any, counts: Any, least: Any) -> Any:
+    """The lanes whose integers are at least a number."""
+    return _operation(lambda builder, a, b: builder.icmp_signed(">=", a, b), (counts, least), _MASK)
+
+
+@intrinsic
+def tally(_: Any, counts: Any, mask: Any) -> Any:
+    """Add 1 to the integers in the lanes where a comparison holds."""
+
+    def emit(builder: Any, numbers: Any, chosen: Any) -> Any:
+        return builder.sub(numbers, builder.sext(chosen, numbers.type))
+
+    return _operation(emit, (counts, mask))
 
 
 def _across(combine: Callable[..., Any], vector: Lanes) -> Any:

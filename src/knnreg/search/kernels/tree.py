@@ -136,7 +136,7 @@ def collect(
                 starts[~child + 1] - starts[~child],
             )
             while count > 0:
-                if size + RUN + 2 * LANES > room:
+                if size + 2 * RUN + LANES > room:
                     return -1, work
                 size = visit_points(tree, query, block, min(count, RUN), collector, (size, limit))
                 block, count, work = block + RUN // LANES, count - RUN, work + RUN // LANES
