@@ -46,11 +46,21 @@ def queries_for(rows, columns):
 
 def cells(folder, full):
     sets = [
-        (f"{kind} {rows:,} x {columns}", partial(synthetic, kind, rows, columns, queries_for(rows, columns)))
+        (
+            f"{kind} {rows:,} x {columns}",
+            partial(synthetic, kind, rows, columns, queries_for(rows, columns)),
+        )
         for columns, rows, kind in itertools.product(COLUMNS, ROWS, ("uniform", "clustered"))
     ]
-    sets += [(f"ratings 200,000 x {d}", partial(synthetic, "ratings", 200_000, d, 20_000)) for d in (3, 5, 8)]
-    sets += [(name, partial(real, folder, name)) for name in ("california", "diamonds", "flights") if folder]
+    sets += [
+        (f"ratings 200,000 x {d}", partial(synthetic, "ratings", 200_000, d, 20_000))
+        for d in (3, 5, 8)
+    ]
+    sets += [
+        (name, partial(real, folder, name))
+        for name in ("california", "diamonds", "flights")
+        if folder
+    ]
     for i, (name, make) in enumerate(sets):
         turn = 2 * i + i // 6
         for k, p in SEARCHES if full else (SEARCHES[turn % 6], SEARCHES[(turn + 1) % 6]):

@@ -70,7 +70,12 @@ class Scoreboard:
         if self.wants(case):
             ours()
             slow = timed(theirs)[0]
-            self.add(case, best_time(ours), rival, slow if slow > 3 else min(slow, best_time(theirs, least=1)))
+            self.add(
+                case,
+                best_time(ours),
+                rival,
+                slow if slow > 3 else min(slow, best_time(theirs, least=1)),
+            )
 
     def summarize(self, target=2):
         ratios = self.ratios

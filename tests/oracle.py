@@ -55,7 +55,9 @@ class Column:
         if period:
             cells = [None if cell is None else cell % period for cell in cells]
         if self.is_text:
-            self.spread = int(not scale or len({c for c, n in zip(cells, counts, strict=True) if n}) > 1)
+            self.spread = int(
+                not scale or len({c for c, n in zip(cells, counts, strict=True) if n}) > 1
+            )
             return
         pairs = [(cell, n) for cell, n in zip(cells, counts, strict=True) if cell is not None and n]
         if not pairs:
@@ -129,8 +131,12 @@ class Oracle:
     def ranked(self, query):
         """Each distance, nearest first, with the rows at it."""
         query = [exact(cell) for cell in query]
-        distances = {i: self.distance(row, query) for i, row in enumerate(self.rows) if self.counts[i]}
-        pairs = sorted((Fraction(TIE.plus(decimal(d))), i) for i, d in distances.items() if d < math.inf)
+        distances = {
+            i: self.distance(row, query) for i, row in enumerate(self.rows) if self.counts[i]
+        }
+        pairs = sorted(
+            (Fraction(TIE.plus(decimal(d))), i) for i, d in distances.items() if d < math.inf
+        )
         return [(d, [i for _, i in tied]) for d, tied in groupby(pairs, lambda pair: pair[0])]
 
     def predict(self, query, k, weights="uniform", ties="average"):
@@ -155,13 +161,20 @@ class Oracle:
     def predict_within(self, query, radius, weights="uniform"):
         near = [(d, rows) for d, rows in self.ranked(query) if d <= exact(radius)]
         chosen = [(i, d, self.counts[i], None) for d, rows in near for i in rows]
-        return self._mean(chosen, self._scheme(weights, chosen, exact(radius), 0)) if near else math.nan
+        return (
+            self._mean(chosen, self._scheme(weights, chosen, exact(radius), 0))
+            if near
+            else math.nan
+        )
 
     def _mean(self, chosen, by_scheme):
         by_scheme = by_scheme if any(by_scheme) else [1] * len(chosen)
         exposure = self.exposure or [1] * len(self.y)
         weights = [w * c[2] * exact(exposure[c[0]]) for w, c in zip(by_scheme, chosen, strict=True)]
-        return float(sum(w * exact(self.y[c[0]]) for w, c in zip(weights, chosen, strict=True)) / sum(weights))
+        return float(
+            sum(w * exact(self.y[c[0]]) for w, c in zip(weights, chosen, strict=True))
+            / sum(weights)
+        )
 
     def _bandwidth(self, ranked, k):
         held, kth = 0, None
@@ -179,7 +192,13 @@ class Oracle:
         if name == "distance":
             return [int(not d) for d in distances] if 0 in distances else [1 / d for d in distances]
         if name in ("rank", "optimal"):
-            m = max(sum(bool(c.spread and w and not c.empty) for c, w in zip(self.columns, self.weights, strict=True)), 1)
+            m = max(
+                sum(
+                    bool(c.spread and w and not c.empty)
+                    for c, w in zip(self.columns, self.weights, strict=True)
+                ),
+                1,
+            )
             return [_mean_over_places(name, *places, k, m) for *_, places in chosen]
         return [KERNELS[name](d / h, k) if h else 1 for d in distances]
 
@@ -188,7 +207,9 @@ def _mean_over_places(name, begin, end, k, m):
     def weight(i):
         if name == "rank":
             return k + 1 - i
-        return Fraction(1 + m / 2 - m * (i ** (1 + 2 / m) - (i - 1) ** (1 + 2 / m)) / (2 * k ** (2 / m)))
+        return Fraction(
+            1 + m / 2 - m * (i ** (1 + 2 / m) - (i - 1) ** (1 + 2 / m)) / (2 * k ** (2 / m))
+        )
 
     overlaps = {i: min(end, i) - max(begin, i - 1) for i in range(1, k + 1)}
     return sum(weight(i) * part for i, part in overlaps.items() if part > 0) / (end - begin)
@@ -201,5 +222,7 @@ KERNELS = {
     "biweight": lambda u, k: (1 - u**2) ** 2,
     "triweight": lambda u, k: (1 - u**2) ** 3,
     "cosine": lambda u, k: Fraction(math.cos(math.pi * u / 2)) if u < 1 else 0,
-    "gaussian": lambda u, k: Fraction(NormalDist().pdf(u * NormalDist().inv_cdf(1 - 1 / (2 * (k + 1))))),
+    "gaussian": lambda u, k: Fraction(
+        NormalDist().pdf(u * NormalDist().inv_cdf(1 - 1 / (2 * (k + 1))))
+    ),
 }

@@ -32,7 +32,9 @@ def paths_for(p):
 def forced(path):
     """Yields the `algorithm` to fit with."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(warmup, "run", lambda _, kernels, numpy: (numpy if "numpy" in path else kernels)())
+        patch.setattr(
+            warmup, "run", lambda _, kernels, numpy: (numpy if "numpy" in path else kernels)()
+        )
         patch.setattr(planner, "FEW", 0)
         if "collapsed" in path:
             patch.setattr(duplicates, "FEWEST_ROWS", 0)

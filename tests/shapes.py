@@ -4,9 +4,11 @@ import numpy as np
 
 SHAPES = {
     "grid": lambda random, size: random.integers(0, 4, size).astype(float),
-    "decimals": lambda random, size: (random.integers(-20, 20, size) / 10),
+    "decimals": lambda random, size: random.integers(-20, 20, size) / 10,
     "offset decimals": lambda random, size: (random.integers(0, 30, size) + 10_000_000) / 10,
-    "duplicates": lambda random, size: random.normal(size=(6, size[1])).round(2)[random.integers(0, 6, size[0])],
+    "duplicates": lambda random, size: random.normal(size=(6, size[1])).round(2)[
+        random.integers(0, 6, size[0])
+    ],
     "far clusters": lambda random, size: (
         random.integers(0, 2, (size[0], 1)) * 1_760_000_000 + random.integers(0, 9, size) / 4
     ),

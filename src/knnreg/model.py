@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnreg.adjustment.adjuster import Adjuster
+from knnreg.adjustment.adjuster import Adjuster, Subjects
 from knnreg.adjustment.learned import Learned, learn
 from knnreg.adjustment.lens import Lens
 from knnreg.arrays import Floats, Ints
 from knnreg.errors import LISTED, DataError, SettingError
-from knnreg.geometry.column_weights import column_weights
 from knnreg.geometry.placement import NameRow
 from knnreg.geometry.space import Geometry
 from knnreg.locators import Locator, locate, training_row
@@ -67,7 +66,7 @@ class Model:
             )
         learns = settings.adjustment.active or settings.metric == "learned"
         if learned is None and learns and not is_sparse(data.values):
-            learned = learn(data, settings, settings.adjustment, ignored_columns(data, settings))
+            learned = learn(data, settings, settings.adjustment)
         lens = None
         if learned is not None and settings.metric == "learned":
             lens = Lens(data.schema, learned.warps, learned.trends)
@@ -85,6 +84,8 @@ class Model:
     def restated(self, **changes: Any) -> "Model":
         """With other values for the settings that need no new fit."""
         model = replace(self, settings=replace(self.settings, **changes))
+        if model.settings.weighting != self.settings.weighting and "assessment" in self.notes:
+            model = replace(model, notes={})  # it judged other settings
         model.__dict__["adjuster"] = self.adjuster
         return model
 
@@ -120,13 +121,15 @@ class Model:
         results = self.statistics(X, [self.settings.weighting], standard_deviation)[:, 0]
         return results[..., 0] if self.data.flat else results
 
+    def held_in_range(self, results: Floats) -> Floats:
+        """Adjusted results stay within the range of the training targets, which are the last axis."""
+        if self.learned is None or not self.settings.adjustment.active:
+            return results
+        links = self.learned.links
+        return np.clip(results, [link.low for link in links], [link.high for link in links])
+
     def _shaped(self, results: Floats) -> Floats:
-        """Adjusted results are held within the range of the training targets."""
-        if self.learned is not None and self.settings.adjustment.active:
-            links = self.learned.links
-            np.clip(
-                results, [link.low for link in links], [link.high for link in links], out=results
-            )
+        results = self.held_in_range(results)
         return results[..., 0] if self.data.flat else results
 
     def statistics(
@@ -192,6 +195,11 @@ class Model:
 
         return weigh(nearby, weighting, Context(predictors, lookup.exposure))
 
+    def subjects(self, batch: Batch) -> Subjects:
+        if batch.subjects is None and self.adjuster is not None:
+            batch.subjects = self.adjuster.subjects(batch.values, batch.own)
+        return batch.subjects
+
     def comparables(
         self, nearby: Neighbors, weighting: Weighting, batch: Batch, lookup: Lookup
     ) -> Comparables:
@@ -199,17 +207,8 @@ class Model:
         if self.adjuster is None or not adjust.active:
             targets = [each.take(chosen.neighbors.ids) for each in lookup.targets]
             return Comparables(chosen, targets, [None] * len(targets))
-        if batch.subjects is None:
-            batch.subjects = self.adjuster.subjects(batch.values, batch.own)
         adjusted = [
-            self.adjuster.adjusted(j, adjust, chosen, batch.subjects)
+            self.adjuster.adjusted(j, adjust, chosen, self.subjects(batch))
             for j in range(len(lookup.targets))
         ]
         return Comparables(chosen, [each for each, _ in adjusted], [each for _, each in adjusted])
-
-
-def ignored_columns(data: Dataset, settings: Settings) -> list[int]:
-    """A weight of 0 keeps a column out of the adjustments too, unless the weights were learned."""
-    if settings.metric == "learned" or settings.recipe is None:
-        return []
-    return np.flatnonzero(column_weights(data.schema, settings) == 0).tolist()

@@ -76,6 +76,11 @@ def source_of(locator: Locator, X: Any) -> Source:
     return Source(len(table), values, table.row)
 
 
+def values_source(values: Any) -> Source:
+    """Rows that are encoded already."""
+    return Source(values.shape[0], lambda rows: values[rows].copy())
+
+
 def training_source(locator: Locator, rows: Ints) -> Source:
     values = locator.data.values
     return Source(

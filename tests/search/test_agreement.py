@@ -18,7 +18,9 @@ def assert_paths_agree(X, y, Q, k, p=2, **options):
     found = []
     for path in paths_for(p):
         with forced(path) as algorithm:
-            found.append(KNeighborsRegressor(k, p=p, algorithm=algorithm, **options).fit(X, y).kneighbors(Q))
+            found.append(
+                KNeighborsRegressor(k, p=p, algorithm=algorithm, **options).fit(X, y).kneighbors(Q)
+            )
     for path, (distances, rows) in zip(paths_for(p), found, strict=True):
         np.testing.assert_array_equal(rows, found[0][1], err_msg=path)
         # NumPy's powers and arcs may differ from the C library's in the last digit.
@@ -27,7 +29,10 @@ def assert_paths_agree(X, y, Q, k, p=2, **options):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(("columns", "p"), [(1, 2), (2, 2), (5, 1), (3, np.inf), (4, 1.5), (3, 0.5), (4, 30), (13, 2), (70, 2)])
+@pytest.mark.parametrize(
+    ("columns", "p"),
+    [(1, 2), (2, 2), (5, 1), (3, np.inf), (4, 1.5), (3, 0.5), (4, 30), (13, 2), (70, 2)],
+)
 def test_every_path_finds_the_same_rows(shape, columns, p):
     X, y, Q = numbers(shape, np.random.default_rng(columns), 2500, 30, columns)
     assert_paths_agree(X, y, Q, 1 + 3 * columns, p)
@@ -49,7 +54,9 @@ def test_outliers_and_extreme_units_lose_no_neighbor(size, p):
 def test_every_path_agrees_on_mixed_tables(metric, query):
     X, y, Q = mixed(np.random.default_rng(3), 1200, 60, 0.15)
     options = {"metric": metric, "missing": "allow", "cyclic": {3: 24}}
-    assert_paths_agree(X, y, Q if query == "rows" else None, 6, 1 if metric == "gower" else 2, **options)
+    assert_paths_agree(
+        X, y, Q if query == "rows" else None, 6, 1 if metric == "gower" else 2, **options
+    )
 
 
 def test_gaps_in_the_queries_alone():
@@ -63,9 +70,17 @@ def test_gaps_in_the_queries_alone():
 @pytest.mark.parametrize("others", [0, 2])
 def test_every_path_agrees_on_the_globe(p, others):
     random = np.random.default_rng(0)
-    X = np.column_stack([random.integers(-90, 91, 2060), random.integers(-180, 360, 2060), random.normal(size=(2060, others))])
+    X = np.column_stack(
+        [
+            random.integers(-90, 91, 2060),
+            random.integers(-180, 360, 2060),
+            random.normal(size=(2060, others)),
+        ]
+    )
     X[random.random(X.shape) < 0.02 * others] = np.nan
-    assert_paths_agree(X[60:], np.zeros(2000), X[:60], 5, p, geographic=(0, 1), scale="standard", missing="allow")
+    assert_paths_agree(
+        X[60:], np.zeros(2000), X[:60], 5, p, geographic=(0, 1), scale="standard", missing="allow"
+    )
 
 
 def test_every_path_agrees_within_a_large_radius():
@@ -73,13 +88,23 @@ def test_every_path_agrees_within_a_large_radius():
     predictions = []
     for path in paths_for(2):
         with forced(path) as algorithm:
-            predictions.append(RadiusNeighborsRegressor(4.0, algorithm=algorithm).fit(X, y).predict(Q))
+            predictions.append(
+                RadiusNeighborsRegressor(4.0, algorithm=algorithm).fit(X, y).predict(Q)
+            )
     near = ((X - Q[:, None]) ** 2).sum(axis=2) <= 16
-    np.testing.assert_allclose(predictions, np.tile(near @ y / near.sum(axis=1), (len(predictions), 1)))
+    np.testing.assert_allclose(
+        predictions, np.tile(near @ y / near.sum(axis=1), (len(predictions), 1))
+    )
 
 
 @settings(max_examples=40)
-@given(seeds, st.sampled_from(list(SHAPES)), st.integers(1, 10), st.sampled_from(paths_for(2)), st.sampled_from([None, "standard"]))
+@given(
+    seeds,
+    st.sampled_from(list(SHAPES)),
+    st.integers(1, 10),
+    st.sampled_from(paths_for(2)),
+    st.sampled_from([None, "standard"]),
+)
 def test_prediction_ignores_the_order_of_rows_and_columns(seed, shape, columns, path, scale):
     random = np.random.default_rng(seed)
     X, y, Q = numbers(shape, random, 300, 20, columns)
@@ -87,20 +112,34 @@ def test_prediction_ignores_the_order_of_rows_and_columns(seed, shape, columns, 
     rows, order = random.permutation(len(X)), random.permutation(columns)
     with forced(path) as algorithm:
         model = KNeighborsRegressor(6, weights="triangular", scale=scale, algorithm=algorithm)
-        plain, shuffled = model.fit(X, y).predict(Q), model.fit(X[rows][:, order], y[rows]).predict(Q[:, order])
+        plain, shuffled = (
+            model.fit(X, y).predict(Q),
+            model.fit(X[rows][:, order], y[rows]).predict(Q[:, order]),
+        )
     np.testing.assert_allclose(shuffled, plain, rtol=1e-7, atol=1e-6)
     assert shuffled[0] == pytest.approx(expected, rel=1e-6, abs=1e-5)
 
 
 @settings(max_examples=25)
-@given(seeds, st.sampled_from(list(SHAPES)), st.sampled_from([1, 3, 12]), st.sampled_from(paths_for(2)), st.integers(2, 5), st.integers(20, 400))
+@given(
+    seeds,
+    st.sampled_from(list(SHAPES)),
+    st.sampled_from([1, 3, 12]),
+    st.sampled_from(paths_for(2)),
+    st.integers(2, 5),
+    st.integers(20, 400),
+)
 def test_prediction_ignores_threads_and_batches(seed, shape, columns, path, threads, batch):
-    X, y, Q = numbers(shape, np.random.default_rng(seed), 2500, 300 if "numpy" in path else 900, columns)
+    X, y, Q = numbers(
+        shape, np.random.default_rng(seed), 2500, 300 if "numpy" in path else 900, columns
+    )
     with forced(path) as algorithm, pytest.MonkeyPatch.context() as patch:
         model = KNeighborsRegressor(20, weights="distance", algorithm=algorithm, n_jobs=1).fit(X, y)
         expected = model.predict(Q)
         patch.setattr(batches, "BATCH", batch)
-        np.testing.assert_array_equal(model.set_params(n_jobs=threads).fit(X, y).predict(Q), expected)
+        np.testing.assert_array_equal(
+            model.set_params(n_jobs=threads).fit(X, y).predict(Q), expected
+        )
         assert model.predict(Q[7:8]) == expected[7]
 
 

@@ -42,9 +42,18 @@ def test_numeric_tables(seed, shape, columns, p, scale, weights, ties, weighted)
     by_column = random.choice([0.5, 1, 2, 3], columns).tolist() if weighted else None
     oracle = Oracle(X.tolist(), y.tolist(), p, scale, by_column)
     expected = [oracle.predict(query, k, weights, ties) for query in Q.tolist()]
-    options = {"p": p, "scale": scale, "weights": weights, "ties": ties, "column_weights": by_column}
+    options = {
+        "p": p,
+        "scale": scale,
+        "weights": weights,
+        "ties": ties,
+        "column_weights": by_column,
+    }
     for actual in on_every_path(
-        p, lambda algorithm: KNeighborsRegressor(k, algorithm=algorithm, **options).fit(X, y).predict(Q)
+        p,
+        lambda algorithm: (
+            KNeighborsRegressor(k, algorithm=algorithm, **options).fit(X, y).predict(Q)
+        ),
     ):
         assert_close(actual, expected)
 
@@ -54,9 +63,13 @@ def test_numeric_tables(seed, shape, columns, p, scale, weights, ties, weighted)
 def test_kneighbors_are_the_nearest_and_then_the_earliest(seed, shape, columns, p):
     X, y, Q = numbers(shape, np.random.default_rng(seed), 100, 3, columns)
     oracle = Oracle(X.tolist(), y.tolist(), p)
-    ranked = [[(float(d), i) for d, rows in oracle.ranked(query) for i in rows][:7] for query in Q.tolist()]
+    ranked = [
+        [(float(d), i) for d, rows in oracle.ranked(query) for i in rows][:7]
+        for query in Q.tolist()
+    ]
     for distances, rows in on_every_path(
-        p, lambda algorithm: KNeighborsRegressor(7, p=p, algorithm=algorithm).fit(X, y).kneighbors(Q)
+        p,
+        lambda algorithm: KNeighborsRegressor(7, p=p, algorithm=algorithm).fit(X, y).kneighbors(Q),
     ):
         assert rows.tolist() == [[i for _, i in each] for each in ranked]
         assert_close(distances, [[d for d, _ in each] for each in ranked])
@@ -68,15 +81,29 @@ def test_mixed_tables_with_gaps(seed, p, scale, weights, ties, gaps):
     X, y, Q = mixed(np.random.default_rng(seed), 90, 4, gaps)
     oracle = Oracle(X.tolist(), y.tolist(), p, scale, cyclic={3: 24})
     expected = [oracle.predict(query, 4, weights, ties) for query in Q.tolist()]
-    options = {"p": p, "scale": scale, "weights": weights, "ties": ties, "cyclic": {3: 24}, "missing": "allow"}
+    options = {
+        "p": p,
+        "scale": scale,
+        "weights": weights,
+        "ties": ties,
+        "cyclic": {3: 24},
+        "missing": "allow",
+    }
     for actual in on_every_path(
-        p, lambda algorithm: KNeighborsRegressor(4, algorithm=algorithm, **options).fit(X, y).predict(Q)
+        p,
+        lambda algorithm: (
+            KNeighborsRegressor(4, algorithm=algorithm, **options).fit(X, y).predict(Q)
+        ),
     ):
         assert_close(actual, expected)
 
 
 @settings(max_examples=40)
-@given(seeds, st.sampled_from(["gower", "nan_euclidean"]), st.sampled_from(["uniform", "distance", "triweight"]))
+@given(
+    seeds,
+    st.sampled_from(["gower", "nan_euclidean"]),
+    st.sampled_from(["uniform", "distance", "triweight"]),
+)
 def test_metrics_over_shared_columns(seed, metric, weights):
     X, y, Q = mixed(np.random.default_rng(seed), 90, 4, 0.3)
     gower, by_column = metric == "gower", [2, 1, 0.5, 1, 3]
@@ -85,7 +112,8 @@ def test_metrics_over_shared_columns(seed, metric, weights):
     expected = [oracle.predict(query, 5, weights) for query in Q.tolist()]
     options = {"metric": metric, "weights": weights, "column_weights": by_column}
     for actual in on_every_path(
-        p, lambda algorithm: KNeighborsRegressor(algorithm=algorithm, **options).fit(X, y).predict(Q)
+        p,
+        lambda algorithm: KNeighborsRegressor(algorithm=algorithm, **options).fit(X, y).predict(Q),
     ):
         assert_close(actual, expected)
 
@@ -110,17 +138,26 @@ def test_counts_and_exposure(seed, shape, columns, scale, weights, ties, exposed
 
 
 @settings(max_examples=60)
-@given(seeds, shapes, st.integers(1, 4), powers, st.sampled_from(["uniform", "distance", "triangular"]))
+@given(
+    seeds, shapes, st.integers(1, 4), powers, st.sampled_from(["uniform", "distance", "triangular"])
+)
 def test_radius(seed, shape, columns, p, weights):
     random, columns = np.random.default_rng(seed), 1 if p == 20 else columns
     X, y, Q = numbers(shape, random, 100, 4, columns)
     radius = float(random.choice([0, 0.3, 0.5, 1, 2]))
     oracle = Oracle(X.tolist(), y.tolist(), p)
     expected = [oracle.predict_within(query, radius, weights) for query in Q.tolist()]
-    rows = [[i for d, tied in oracle.ranked(query) if float(d) <= radius for i in tied] for query in Q.tolist()]
+    rows = [
+        [i for d, tied in oracle.ranked(query) if float(d) <= radius for i in tied]
+        for query in Q.tolist()
+    ]
 
     def search(algorithm):
-        model = RadiusNeighborsRegressor(radius, p=p, weights=weights, algorithm=algorithm).fit(X, y)._fitted()
+        model = (
+            RadiusNeighborsRegressor(radius, p=p, weights=weights, algorithm=algorithm)
+            .fit(X, y)
+            ._fitted()
+        )
         return model.predict(Q), within_radius(model, model.source(Q), radius)[1]
 
     for predictions, found in on_every_path(p, search):
@@ -137,12 +174,20 @@ def test_leave_one_out_equals_a_fit_without_each_row(seed, shape, scale, weights
     exposure, cyclic = random.choice([0.25, 1, 7], 14), {3: 24} if shape == "mixed" else {}
     expected = []
     for row, query in enumerate(X.tolist()):
-        X_, y_, counts_, exposure_ = (np.delete(each, row, 0).tolist() for each in (X, y, counts, exposure))
+        X_, y_, counts_, exposure_ = (
+            np.delete(each, row, 0).tolist() for each in (X, y, counts, exposure)
+        )
         oracle = Oracle(X_, y_, 2, scale, cyclic=cyclic, sample_weight=counts_, exposure=exposure_)
         expected.append(oracle.predict(query, 3, weights, ties))
 
     def predict(algorithm):
-        options = {"scale": scale, "weights": weights, "ties": ties, "cyclic": cyclic, "missing": "allow"}
+        options = {
+            "scale": scale,
+            "weights": weights,
+            "ties": ties,
+            "cyclic": cyclic,
+            "missing": "allow",
+        }
         model = KNeighborsRegressor(3, algorithm=algorithm, **options)
         return model.fit(X, y, counts if counted else None, exposure).predict(None)
 

@@ -1,6 +1,8 @@
 """Fits everything that a model learns from its targets. A model file stores all of it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +11,9 @@ from knnreg.adjustment.adjuster import Adjust
 from knnreg.adjustment.lens import Warp, fit_warps
 from knnreg.adjustment.link import Link
 from knnreg.adjustment.slopes import Axes, Winsor
-from knnreg.adjustment.trend import Trend, fit_trends
+from knnreg.adjustment.trend import Influence, Trend, fit_trends
 from knnreg.arrays import Floats
+from knnreg.geometry.column_weights import column_weights
 from knnreg.geometry.metrics import DistanceSettings
 from knnreg.tables.dataset import Dataset
 
@@ -29,11 +32,40 @@ def periods_of(data: Dataset, settings: DistanceSettings) -> Floats:
     return periods
 
 
-def learn(
-    data: Dataset, settings: DistanceSettings, adjust: Adjust, ignored: Sequence[int]
-) -> Learned:
-    """The `ignored` columns take no part."""
-    schema, periods = data.schema, periods_of(data, settings)
+@dataclass
+class Refit:
+    """Stands in for the influence of a loaded trend."""
+
+    data: Dataset
+    settings: DistanceSettings
+    target: int
+    power: float
+
+    def __call__(self) -> Influence:
+        return self._influence
+
+    @cached_property
+    def _influence(self) -> Influence:
+        data, ignored = self.data, ignored_columns(self.data, self.settings)
+        data = replace(data, targets=data.targets[[self.target]])
+        return fit_trends(data, periods_of(data, self.settings), [self.power], ignored)[
+            0
+        ].influence()
+
+
+def ignored_columns(data: Dataset, settings: DistanceSettings) -> list[int]:
+    """A weight of 0 keeps a column out of the adjustments too, unless the weights were learned."""
+    if settings.metric == "learned" or settings.recipe is None:
+        return []
+    return np.flatnonzero(column_weights(data.schema, settings) == 0).tolist()
+
+
+def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
+    schema, periods, ignored = (
+        data.schema,
+        periods_of(data, settings),
+        ignored_columns(data, settings),
+    )
     powers, trends, warps = adjust.powers(len(data.targets)), [], []
     if adjust.additive or settings.metric == "learned":
         trends = fit_trends(data, periods, powers, ignored)

@@ -72,12 +72,11 @@ class Lens:
         seen, extras = self.view(data.values[rows]), len(self.categories) + 1
         for i, (trend, targets) in enumerate(zip(self.trends, data.targets, strict=True)):
             first, starts = len(self.schema) + i * extras, [span.start for span in trend.spans]
-            assert trend.influence is not None
             for part in chunks(len(rows), len(trend.heights)):
                 dense = design(trend.terms, data.values[rows[part]]).dense()
                 falls = trend.removals(data.values, targets, rows[part])
                 by_column = np.add.reduceat(
-                    falls * (dense - trend.influence.center), starts, axis=1
+                    falls * (dense - trend.influence().center), starts, axis=1
                 )
                 seen[part, first : first + extras - 1] -= by_column[:, self.categories]
                 seen[part, first + extras - 1] -= (falls * dense).sum(axis=1)
@@ -92,7 +91,7 @@ class Lens:
         )
         extras = np.append(effects[self.categories], whole) / targets
         return DistanceSettings(
-            metric="manhattan",
+            p=given.power,
             scale="standard",
             missing=given.missing,
             column_weights=np.concatenate([column_weights(schema, given), *[extras] * targets]),

@@ -4,9 +4,9 @@ The penalties are those of a Bayesian model with a variance for each shape in ea
 MacKay's updates. A column that does not help gets a variance, and so an effect, near 0.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,9 @@ class Influence(NamedTuple):
     center: Floats  # the mean row of the design
     masses: Floats  # with a mean of 1
 
+    def __call__(self) -> "Influence":
+        return self
+
 
 @dataclass(frozen=True)
 class Trend:
@@ -35,7 +38,7 @@ class Trend:
     terms: Sequence[Term]
     heights: Floats  # of every slot; each column's effect has a mean of 0
     mean: float
-    influence: Influence | None = None
+    influence: Callable[[], Influence]  # not saved, so a loaded model works it out on demand
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -57,8 +60,7 @@ class Trend:
 
         This is the Sherman-Morrison formula. The fall in the mean is put in the first column's.
         """
-        assert self.influence is not None
-        covariance, center, masses = self.influence
+        covariance, center, masses = self.influence()
         dense = design(self.terms, values[rows]).dense()
         moved = (dense - center) @ covariance
         moved[:, self.spans[0]] += (1 / len(masses) - moved @ center)[:, None]
@@ -81,35 +83,30 @@ def fit_trends(
     terms = plan_terms(data.schema, present, periods)
     for j in ignored:
         terms[j] = Term(np.empty(0), is_category=False)
+    # The plain scale comes first: the others start from its variances.
     links = [
-        [
-            Link.of(y, each)
-            for each in (POWERS[: 3 if y.min() >= 0 else 1] if power is None else [power])
-        ]
+        [Link.of(y, each) for each in (POWERS if y.min() >= 0 else POWERS[:1])]
+        if power is None
+        else [Link.of(y, 1.0), Link.of(y, power)][: 1 + (power != 1)]
         for y, power in zip(data.targets, powers, strict=True)
     ]
-    outputs = np.column_stack(
-        [link.forward(y) for y, some in zip(data.targets, links, strict=True) for link in some]
-    )
-    regression = _Regression(terms, present, _sums(terms, data.values, outputs, masses))
-    judges = np.flatnonzero(masses)[:: -(-len(present) // JUDGES)]
-    trends, output = [], 0
-    for y, some in zip(data.targets, links, strict=True):
-        fits, variances = [], None
+    outputs = [
+        link.forward(y) for y, some in zip(data.targets, links, strict=True) for link in some
+    ]
+    sums = _sums(terms, data.values, np.transpose(outputs), masses)
+    regression, numbers = _Regression(terms, present, sums), iter(range(len(outputs)))
+    judges, trends = np.flatnonzero(masses)[:: -(-len(present) // JUDGES)], []
+    for y, some, power in zip(data.targets, links, powers, strict=True):
+        fits, start = [], None
         for link in some:
-            heights, mean, covariance, variances = regression.solve(output, variances)
+            heights, mean, covariance, variances = regression.solve(next(numbers), start)
             fits.append(
-                Trend(
-                    link,
-                    terms,
-                    heights,
-                    mean,
-                    Influence(covariance, regression.sums.center, masses),
-                )
+                Trend(link, terms, heights, mean, Influence(covariance, sums.center, masses))
             )
-            output += 1
-        errors = [_error(fit, data.values, y, judges) for fit in fits] if len(fits) > 1 else [0]
-        trends.append(fits[int(np.argmin(errors))])
+            start = variances if start is None else start
+        if power is None and len(fits) > 1:
+            fits.sort(key=partial(_error, values=data.values, targets=y, rows=judges), reverse=True)
+        trends.append(fits[-1])
     return trends
 
 

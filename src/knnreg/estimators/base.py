@@ -119,6 +119,12 @@ class StatedRegressor(NeighborsRegressor):
         model = Model.fit(read_dataset(examples, settings.reading), settings)
         return self._adopt(model)
 
+    @classmethod
+    def _holding(cls, model: Model) -> Self:
+        """An estimator with the parameters of a model that is fitted already."""
+        names = [name for name in _parameters(cls) if name != "leaf_size"]
+        return cls(**{name: getattr(model.settings, name) for name in names})._adopt(model)
+
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
         self._waiting: list[Dataset] = []

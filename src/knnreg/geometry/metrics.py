@@ -37,7 +37,7 @@ RECIPES = {
     "chebyshev": _minkowski(np.inf),
     "infinity": _minkowski(np.inf),
     "sqeuclidean": _minkowski(2.0)._replace(squared=1.0),
-    "learned": _minkowski(1.0)._replace(parameters=("w", "effects", "trend")),
+    "learned": _minkowski(None)._replace(parameters=("w", "effects", "trend")),
     "hamming": Recipe(1.0, mixed=True, averaged=True),
     "gower": Recipe(1.0, mixed=True, averaged=True, shared=True),
     "nan_euclidean": Recipe(2.0, scaled=True, mixed=True, shared=True),

@@ -35,7 +35,9 @@ def in_order(visits: Ints) -> Ints:
     if len(visits) < 16:
         return visits
     homes = (int(visits.max()) >> QUERY_BITS).bit_length()
-    return radix_sorted(visits, QUERY_BITS + homes, 1 if homes <= DIGIT or len(visits) < 8192 else 2)
+    return radix_sorted(
+        visits, QUERY_BITS + homes, 1 if homes <= DIGIT or len(visits) < 8192 else 2
+    )
 
 
 def refined(

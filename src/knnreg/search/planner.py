@@ -50,7 +50,9 @@ class Planner:
             # Starting a thread, and handing the interpreter back and forth, costs about 0.4 ms.
             # This is a guess at the nanoseconds that a query takes.
             each = (20 + 10 * job.k) if self._is_line else (4 + job.k) * 12 * columns
-            each += 0 if columns <= 4 and self.algorithm != "brute" else min(points * columns / 20, 1e5)
+            each += (
+                0 if columns <= 4 and self.algorithm != "brute" else min(points * columns / 20, 1e5)
+            )
             threads = thread_count(job.n_jobs) if count > 1 and count * each > 7e5 else 1
             run_job(job, self._compiled(job), threads, columns)
 

@@ -60,7 +60,7 @@ class Dataset:
     def take(self, rows: Ints, *, values: bool = True) -> "Dataset":
         return replace(
             self,
-            values=self.values[rows] if values else None,
+            values=self.values[rows] if values and self.values is not None else None,
             targets=self.targets.take(rows, axis=1),
             counts=None if self.counts is None else self.counts[rows],
             exposure=None if self.exposure is None else self.exposure[rows],

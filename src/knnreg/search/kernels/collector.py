@@ -139,7 +139,12 @@ def kth_of_few(collector: Collector, size: int, k: int) -> float:
     totals = collector.totals
     for i in range(1, FEW // LANES):
         store(totals, size + i * LANES, filled(totals, np.nan))
-    a, b, c, d = load(totals, 0), load(totals, LANES), load(totals, 2 * LANES), load(totals, 3 * LANES)
+    a, b, c, d = (
+        load(totals, 0),
+        load(totals, LANES),
+        load(totals, 2 * LANES),
+        load(totals, 3 * LANES),
+    )
     e = f = g = h = filled(collector.slots, 0)
     for i in range(size):
         e, f = tally(e, a >= totals[i]), tally(f, b >= totals[i])

@@ -1,0 +1,276 @@
+"""The estimator that chooses its settings for you."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.model_selection import LeaveOneOut, check_cv
+
+from knnreg.arrays import Floats
+from knnreg.errors import DataError, SettingError
+from knnreg.estimators.base import KNearestMixin, NeighborsRegressor
+from knnreg.estimators.neighbors import KNeighborsRegressor
+from knnreg.settings import Settings, is_whole, require_one_of
+from knnreg.tables.cells import coded
+from knnreg.tables.dataset import Dataset, Examples, read_dataset
+from knnreg.tables.table import as_columns
+from knnreg.tuning import folds
+from knnreg.tuning.assessment import Assessment, Assessor
+from knnreg.tuning.plan import Plan, candidates
+from knnreg.tuning.scores import ROW_SCORES, Scoring
+from knnreg.tuning.tuner import Result, Tuned, tune
+
+FIXED = (
+    "algorithm",
+    "categorical",
+    "column_weights",
+    "cyclic",
+    "geographic",
+    "metric_params",
+    "missing",
+    "n_jobs",
+    "recall",
+    "ties",
+)
+
+
+class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
+    """k-NN that chooses k, the weights and the distance by validation.
+
+    A scalar fixes a setting, and a list gives candidates. Every k and weighting is scored from one
+    search for each fold.
+
+    Parameters
+    ----------
+    n_neighbors : int or list of int, default=None
+        None tries a range of k that grows while the best lies at its edge.
+    weights : str, callable or list of them, default=None
+        None tries "uniform" and "distance" and, when learning, two kernels.
+    scale, metric, p : a value or a list of values
+        As in `KNeighborsRegressor`. Scaling touches only Minkowski distances. With p=None it is 2
+        for the textbook rule and 1 for a learned distance.
+    cv : "loo", int, splitter or iterable of splits, default="loo"
+        Exact leave-one-out, a number of shuffled folds, or anything that scikit-learn accepts.
+        With `groups`, "loo" means five folds, and no group is in two folds.
+    scoring : str or scorer, default="neg_mean_squared_error"
+        Any of scikit-learn's that needs only the targets and the predictions.
+    learn : bool, default=True
+        Also try a learned distance and adjusted neighbors, and keep them if they score better.
+    one_standard_error : bool, default=False
+        Choose the largest k whose score is within one standard error of the best.
+    max_queries : int, default=None
+        The most validation rows; a larger table is sampled. None is 3,000 when learning, and
+        otherwise 50,000.
+    random_state : int, default=0
+        Seeds the folds and the samples.
+
+    The other parameters are those of `KNeighborsRegressor`, but `missing` is "allow".
+
+    Attributes
+    ----------
+    n_neighbors_, best_params_, best_index_, best_estimator_
+        What was chosen, and a `KNeighborsRegressor` fitted with it to all the rows.
+    column_weights_ : ndarray
+        Each column's share of the distance between two typical rows.
+    cv_results_ : dict
+        With the keys of `GridSearchCV`, and "sem_test_score", the standard error. These scores
+        made the choice, so the best of them flatters it.
+    best_score_ : float
+        When learning, the score of `assess`; otherwise the best in `cv_results_`.
+
+    Examples
+    --------
+    >>> from knnreg import KNeighborsRegressorCV
+    >>> X, y = [[0], [1], [2], [10], [11], [12]], [4, 6, 5, 20, 22, 21]
+    >>> model = KNeighborsRegressorCV(weights="uniform").fit(X, y)
+    >>> model.n_neighbors_, model.predict([[0.4]])
+    (2, array([5.]))
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | Iterable[int] | None = None,
+        *,
+        weights: Any = None,
+        scale: Any = "standard",
+        cv: Any = "loo",
+        scoring: Any = "neg_mean_squared_error",
+        learn: bool = True,
+        missing: str = "allow",
+        metric: Any = "minkowski",
+        p: Any = None,
+        metric_params: Mapping[str, Any] | None = None,
+        ties: str = "average",
+        categorical: Any = None,
+        column_weights: Any = None,
+        cyclic: Mapping[Any, float] | None = None,
+        geographic: Any = None,
+        algorithm: str = "auto",
+        recall: float = 0.95,
+        one_standard_error: bool = False,
+        max_queries: int | None = None,
+        random_state: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, groups: Any = None
+    ) -> Self:
+        """Choose the settings, and fit them to all the rows.
+
+        Rows with the same value in `groups` are never used to predict each other.
+        """
+        plan = self._plan()
+        readings = [settings.reading for settings in plan.geometries()]
+        if len({(each.categorical is True, each.distances) for each in readings}) > 1:
+            raise SettingError('"hamming" and "precomputed" cannot be tried beside other metrics.')
+        reading = readings[0]._replace(gaps=all(each.gaps for each in readings))
+        data = read_dataset(Examples(X, y, sample_weight, exposure), reading)
+        splits = self._splits(data, X, groups)
+        tuned = tune(data, plan, splits)
+        tuned.model.notes["assessment"] = Assessor(data, plan, splits)
+        return self._adopt_tuned(tuned)
+
+    def assess(self) -> Assessment:
+        """Honest errors of this model and of two baselines, from rows held out of the whole tuning.
+
+        The first call repeats the tuning up to five times. Intervals are calibrated on these rows.
+        """
+        return self._fitted().notes["assessment"]()
+
+    @property
+    def best_score_(self) -> float:
+        self._fitted()
+        return self.assess().score if self.learn else self._results[self.best_index_].mean
+
+    def _adopt_tuned(self, tuned: Tuned) -> Self:
+        model, self._results, self.best_index_ = tuned.model, tuned.results, tuned.best
+        self.cv_results_ = _as_table(
+            tuned.results,
+            by_split=not isinstance(self.cv, str | LeaveOneOut)
+            or len(tuned.results[0].by_fold) > 1,
+        )
+        self.best_params_ = self.cv_results_["params"][tuned.best]
+        self.best_estimator_ = KNeighborsRegressor._holding(model)
+        self.n_neighbors_ = model.settings.n_neighbors
+        self.column_weights_ = model.locator.importance()
+        return self._adopt(model)
+
+    def _plan(self) -> Plan:
+        for name in ("max_queries", "random_state"):
+            value, least = getattr(self, name), int(name == "max_queries")
+            if value is not None and not (is_whole(value) and value >= least):
+                raise SettingError(
+                    f"{name} must be a whole number, {least} or more; got {value!r}."
+                )
+        metrics = candidates("metric", self.metric)
+        base = Settings(metric=metrics[0], **{name: getattr(self, name) for name in FIXED})
+        schemes = None if self.weights is None else candidates("weights", self.weights)
+        for scheme in schemes or ():
+            Settings(weights=scheme)
+        return Plan(
+            base,
+            ks=None if self.n_neighbors is None else candidates("n_neighbors", self.n_neighbors),
+            schemes=schemes,
+            metrics=metrics,
+            ps=None if self.p is None else candidates("p", self.p),
+            scales=candidates("scale", self.scale),
+            learn=bool(self.learn),
+            scoring=self._scoring(),
+            one_standard_error=bool(self.one_standard_error),
+            max_queries=self.max_queries,
+            seed=self.random_state or 0,
+        )
+
+    def _scoring(self) -> Scoring:
+        if callable(self.scoring):
+            return _Scorer(self.scoring)
+        name = self.scoring or "r2"
+        require_one_of("scoring", name, get_scorer_names())
+        return name if name in ROW_SCORES else _Scorer(get_scorer(name))
+
+    def _splits(self, data: Dataset, X: Any, groups: Any) -> folds.Splits:
+        codes = None
+        if groups is not None:
+            codes = coded(as_columns(groups, "groups")[0].columns[0]).codes
+            if len(codes) != len(data):
+                raise DataError(f"X has {len(data):,} rows but groups has {len(codes):,}.")
+        if isinstance(self.cv, str):
+            require_one_of("cv", self.cv, ["loo"])
+        if isinstance(self.cv, str | LeaveOneOut):
+            return None if codes is None else folds.grouped(codes, max(2, min(5, len(set(codes)))))
+        if is_whole(self.cv):
+            if codes is not None:
+                return folds.grouped(codes, self.cv)
+            return folds.shuffled(len(data), self.cv, self.random_state or 0)
+        extra = {} if groups is None else {"groups": groups}
+        splits = check_cv(self.cv).split(
+            X, data.targets[0] if data.flat else data.targets.T, **extra
+        )
+        rows = np.arange(len(data))
+        found = [folds.Split(rows[train], rows[test]) for train, test in splits]
+        if not found or not all(len(train) and len(test) for train, test in found):
+            raise SettingError("cv must give at least one split, with rows on both sides of each.")
+        return found
+
+
+class _Predicted(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Hands a scorer predictions that are made already."""
+
+    def __init__(self, predictions: Floats) -> None:
+        self.predictions = predictions
+
+    def predict(self, X: Any) -> Floats:
+        return self.predictions
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    scorer: Any
+
+    def __call__(self, rows: Dataset, predictions: Floats) -> float:
+        y, predictions = (
+            each[:, 0] if rows.flat else each for each in (rows.targets.T, predictions)
+        )
+        weights = {} if rows.masses is None else {"sample_weight": rows.masses}
+        return float(self.scorer(_Predicted(predictions), rows.values, y, **weights))
+
+
+def _as_table(results: list[Result], *, by_split: bool) -> dict[str, Any]:
+    """A setting is named if it is k or the weights, or if it differs between candidates."""
+    settings, first = [result.settings for result in results], results[0].settings
+    names = {name for each in settings for name in each if each[name] != first.get(name)}
+    names = sorted(names | {"n_neighbors", "weights"})
+    by_fold, means = (
+        np.array([each.by_fold for each in results]),
+        np.array([each.mean for each in results]),
+    )
+    table: dict[str, Any] = {
+        "params": [{name: each[name] for name in names if name in each} for each in settings]
+    }
+    for name in names:
+        values = np.fromiter((each.get(name) for each in settings), object, len(settings))
+        mask = [name not in each for each in settings]
+        table[f"param_{name}"] = np.ma.array(
+            values.astype(int) if name == "n_neighbors" else values, mask=mask
+        )
+    if by_split:
+        table |= {f"split{i}_test_score": scores for i, scores in enumerate(by_fold.T)}
+    unmeasured, errors = (
+        np.full(len(results), np.nan),
+        np.array([result.error for result in results]),
+    )
+    return table | {
+        "mean_test_score": means,
+        "std_test_score": np.array([result.deviation for result in results]),
+        "sem_test_score": errors,
+        "rank_test_score": (np.sort(-means).searchsorted(-means) + 1).astype(np.int32),
+        "mean_fit_time": unmeasured,  # one fit and one search serve many candidates
+        "std_fit_time": unmeasured,
+        "mean_score_time": np.array([result.seconds for result in results]),
+        "std_score_time": unmeasured,
+    }

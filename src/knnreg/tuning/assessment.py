@@ -1,0 +1,115 @@
+"""An honest error: the whole tuning is repeated without some rows, and then predicts them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from knnreg.arrays import Floats
+from knnreg.errors import DataError
+from knnreg.model import Model
+from knnreg.tables.dataset import Dataset
+from knnreg.tuning.folds import Split, Splits, make_folds, shuffled, within
+from knnreg.tuning.intervals import CALIBRATION_ROWS, Evidence
+from knnreg.tuning.plan import Plan
+from knnreg.tuning.scores import score
+from knnreg.tuning.tuner import tune
+from knnreg.tuning.widths import PREDICTION, signs_of
+
+ENOUGH = 2000  # held-out rows, after which no more folds are run
+MOST_FOLDS = 10
+
+
+class Errors(NamedTuple):
+    rmse: float
+    mae: float
+    r2: float
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """All from the same held-out rows."""
+
+    evidence: Evidence
+    score: float  # by the plan's scoring
+    tuned: Errors
+    textbook: Errors  # the best k-NN that learns nothing
+    mean: Errors  # of predicting the training rows' mean
+
+    @property
+    def rows(self) -> int:
+        return len(self.evidence.truths)
+
+    def __call__(self) -> "Assessment":
+        return self
+
+
+@dataclass
+class Assessor:
+    """Makes the assessment when it is first wanted, since it costs up to five tunings."""
+
+    data: Dataset
+    plan: Plan
+    splits: Splits
+
+    def __call__(self) -> Assessment:
+        return self._assessment
+
+    @cached_property
+    def _assessment(self) -> Assessment:
+        return assess(self.data, self.plan, self.splits)
+
+
+def outer_splits(rows: int, plan: Plan, splits: Splits) -> list[Split]:
+    """The latest first, since under time-ordered folds they are most like the whole table."""
+    outer = shuffled(rows, min(5, rows), plan.seed) if splits is None else splits[::-1]
+    held = np.cumsum([len(split.test) for split in outer])
+    chosen = outer[: min(held.searchsorted(ENOUGH) + 1, MOST_FOLDS)]
+    return [split for split in chosen if len(split.train) > 1]
+
+
+def assess(
+    data: Dataset, plan: Plan, splits: Splits, tick: Callable[[], None] = lambda: None
+) -> Assessment:
+    outer, random = outer_splits(len(data), plan, splits), np.random.default_rng(plan.seed)
+    if not outer:
+        raise DataError("There are too few rows to hold some out and tune on the rest. Add rows.")
+    tests, signs, predictions = [], [], []
+    for split in outer:
+        (fold,) = make_folds(data, [split], distances="precomputed" in plan.metrics)
+        fold = fold.sample(CALIBRATION_ROWS / len(fold.test), random)
+        tuned = tune(fold.train, plan, within(splits, split.train, len(data)), tick)
+        signs.append(signs_of(tuned.model, fold.source(tuned.model)))
+        textbook = Model.fit(fold.train, replace(plan.base, **tuned.textbook.settings))
+        plain = textbook.predict(fold.source(textbook)).reshape(len(fold.test), -1)
+        mean = np.broadcast_to(np.average(fold.train.targets, 1, fold.train.masses), plain.shape)
+        predictions.append(np.stack([signs[-1][..., PREDICTION], plain, mean], axis=1))
+        tests.append(fold.test)
+
+    def pooled(name: str) -> Floats | None:
+        parts = [getattr(test, name) for test in tests]
+        return None if parts[0] is None else np.concatenate(parts, axis=-1)
+
+    held = replace(
+        data,
+        values=None,
+        labels=None,
+        **{name: pooled(name) for name in ("targets", "counts", "exposure")},
+    )  # type: ignore[arg-type]
+    predicted = np.concatenate(predictions)
+    answered = np.flatnonzero(~np.isnan(predicted).any(axis=(1, 2)))
+    held, predicted = held.take(answered), predicted[answered]
+    squared, absolute, r2 = (
+        score(name, [held], [predicted]).mean
+        for name in ("neg_mean_squared_error", "neg_mean_absolute_error", "r2")
+    )
+    errors = [
+        Errors(float(np.sqrt(abs(s))), float(abs(a)), float(r))
+        for s, a, r in zip(squared, absolute, r2, strict=True)
+    ]
+    evidence = Evidence(np.concatenate(signs)[answered], held.targets.T)
+    return Assessment(
+        evidence, float(score(plan.scoring, [held], [predicted[:, :1]]).mean[0]), *errors
+    )

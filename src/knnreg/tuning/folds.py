@@ -1,0 +1,126 @@
+"""Which rows are predicted from which."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from knnreg.arrays import Array, Ints
+from knnreg.errors import SettingError, counted
+from knnreg.model import Model
+from knnreg.sources import Source, training_source, values_source
+from knnreg.tables.dataset import Dataset
+
+
+class Split(NamedTuple):
+    train: Ints
+    test: Ints
+
+
+Splits = Sequence[Split] | None  # None is leave-one-out
+
+
+def _check_count(count: int, units: int, unit: str) -> None:
+    if not 2 <= count <= units:
+        raise SettingError(
+            f"cv is {count}, but it must be from 2 to the number of {unit}s, here {counted(units, unit)}."
+        )
+
+
+def _by_label(labels: Ints, count: int) -> list[Split]:
+    return [Split(np.flatnonzero(labels != i), np.flatnonzero(labels == i)) for i in range(count)]
+
+
+def shuffled(rows: int, count: int, seed: int) -> list[Split]:
+    """The folds of scikit-learn's `KFold(count, shuffle=True, random_state=seed)`."""
+    _check_count(count, rows, "sample")
+    labels, order = np.empty(rows, int), np.random.RandomState(seed).permutation(rows)
+    for i, part in enumerate(np.array_split(order, count)):
+        labels[part] = i
+    return _by_label(labels, count)
+
+
+def grouped(groups: Ints, count: int) -> list[Split]:
+    """No group is in two folds. The largest groups are dealt out first, back and forth."""
+    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    _check_count(count, len(sizes), "group")
+    turns = np.argsort(np.argsort(-sizes, kind="stable")) % (2 * count)
+    return _by_label(np.minimum(turns, 2 * count - 1 - turns)[codes], count)
+
+
+def time_ordered(times: Array, count: int) -> list[Split]:
+    """Each fold is predicted from all that came strictly before it."""
+    ordered = np.sort(times)
+    starts = np.unique(ordered[len(times) * np.arange(1, count + 1) // (count + 1)])
+    starts = starts[starts > ordered[0]]
+    if not len(starts):
+        raise SettingError("Time-ordered folds need rows from more different times.")
+    periods = starts.searchsorted(times, "right")
+    return [
+        Split(np.flatnonzero(periods < i), np.flatnonzero(periods == i))
+        for i in range(1, len(starts) + 1)
+    ]
+
+
+def within(splits: Splits, rows: Ints, total: int) -> Splits:
+    """The same splits among some rows alone; leave-one-out if nothing is left of them."""
+    if splits is None:
+        return None
+    places = np.full(total, -1)
+    places[rows] = np.arange(len(rows))
+    kept = [
+        Split(*(part[part >= 0] for part in (places[train], places[test])))
+        for train, test in splits
+    ]
+    return [split for split in kept if len(split.train) and len(split.test)] or None
+
+
+def part_of(data: Dataset, rows: Ints, train: Ints, *, distances: bool) -> Dataset:
+    """Some rows. Precomputed distances keep only the columns of the training rows."""
+    part = data.take(rows)
+    if distances:
+        schema = replace(data.schema, names=None, columns=data.schema.columns[: len(train)])
+        part = replace(part, values=part.values[:, train], schema=schema)
+    return part
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Dataset
+    test: Dataset
+    own: Ints | None = None  # under leave-one-out, where the test rows are among the training rows
+
+    def source(self, model: Model) -> Source:
+        source = (
+            values_source(self.test.values)
+            if self.own is None
+            else training_source(model.locator, self.own)
+        )
+        source.lenient = True
+        return source
+
+    def sample(self, share: float, random: np.random.Generator) -> "Fold":
+        """With only some of the test rows, none of which is without weight."""
+        masses = self.test.masses
+        rows = np.arange(len(self.test)) if masses is None else np.flatnonzero(masses)
+        size = max(1, round(len(self.test) * share))
+        if size < len(rows):
+            rows = np.sort(random.choice(rows, size, replace=False))
+        if len(rows) == len(self.test):
+            return self
+        return Fold(self.train, self.test.take(rows), None if self.own is None else self.own[rows])
+
+
+def make_folds(data: Dataset, splits: Splits, *, distances: bool) -> list[Fold]:
+    if splits is None:
+        return [Fold(data, data, np.arange(len(data)))]
+    return [
+        Fold(*(part_of(data, rows, split.train, distances=distances) for rows in split))
+        for split in splits
+    ]
+
+
+def sampled(folds: Sequence[Fold], most: int, random: np.random.Generator) -> list[Fold]:
+    share = most / sum(len(fold.test) for fold in folds)
+    return [fold.sample(share, random) for fold in folds]

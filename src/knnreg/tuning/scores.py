@@ -1,0 +1,82 @@
+"""Scores predictions. Higher is better, as in scikit-learn."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from knnreg.arrays import Floats
+from knnreg.errors import DataError
+from knnreg.tables.dataset import Dataset
+
+# From the errors, with shape (rows, candidates, targets), and the targets' variances to each row's
+# part in the score.
+ROW_SCORES: dict[str, Callable[[Floats, Floats], Floats]] = {
+    "neg_mean_squared_error": lambda errors, _: -(errors * errors),
+    "neg_mean_absolute_error": lambda errors, _: -np.abs(errors),
+    "r2": lambda errors, variances: 1 - errors * errors / np.where(variances > 0, variances, 1),
+}
+
+Scoring = str | Callable[[Dataset, Floats], float]
+"""A name in ROW_SCORES, or a function of some rows and their predictions, (rows, targets)."""
+
+
+class Scores(NamedTuple):
+    """Each has one entry, or one column, for each candidate."""
+
+    by_fold: Floats
+    mean: Floats
+    deviation: Floats  # among the folds or, if there is only one, among its rows
+    error: Floats  # the standard error of the mean
+
+
+def score(scoring: Scoring, tests: Sequence[Dataset], predictions: Sequence[Floats]) -> Scores:
+    """Rows that have no prediction, since they have nothing to compare, are left out."""
+    by_fold = []
+    for test, predicted in zip(tests, predictions, strict=True):
+        answered = np.flatnonzero(~np.isnan(predicted[:, 0, 0]))
+        if len(answered) < len(test):
+            test, predicted = test.take(answered), predicted[answered]
+        if not len(answered):
+            continue
+        means, errors = (_by_row if isinstance(scoring, str) else _by_function)(
+            scoring, test, predicted
+        )  # type: ignore[operator]
+        by_fold.append(means)
+        deviations = errors * len(test) ** 0.5
+    if not by_fold:
+        raise DataError("No validation row has anything to compare with the training rows.")
+    if len(by_fold) > 1:
+        deviations = np.std(by_fold, axis=0)
+        errors = deviations / (len(by_fold) - 1) ** 0.5
+    return Scores(np.array(by_fold), np.mean(by_fold, axis=0), deviations, errors)
+
+
+def _by_row(name: str, test: Dataset, predicted: Floats) -> tuple[Floats, Floats]:
+    shares = np.ones(len(test)) if test.masses is None else test.masses
+    shares, targets = shares / shares.sum(), test.targets.T
+    with np.errstate(over="ignore", invalid="ignore"):
+        variances = shares @ np.square(targets - shares @ targets)
+        parts = ROW_SCORES[name](predicted - targets[:, None], variances)
+        parts = parts[..., 0] if parts.shape[2] == 1 else parts.mean(axis=2)
+        means = np.einsum("i,ij->j", shares, parts)
+        parts -= means
+        errors = np.sqrt(np.einsum("i,ij,ij->j", shares * shares, parts, parts))
+    if not np.isfinite(means).all():
+        raise DataError("The errors of these targets overflow float64. Use a larger unit for y.")
+    return means, errors
+
+
+def _by_function(
+    function: Callable[[Dataset, Floats], float], test: Dataset, predicted: Floats
+) -> tuple[Floats, Floats]:
+    """The standard error comes from scoring five parts of the rows apart."""
+
+    def scores(rows: slice) -> list[float]:
+        some = test.take(np.arange(len(test))[rows])
+        return [function(some, each) for each in predicted[rows].transpose(1, 0, 2)]
+
+    if len(test) < 10:
+        return np.array(scores(slice(None))), np.zeros(predicted.shape[1])
+    parts = [scores(slice(i, None, 5)) for i in range(5)]
+    return np.array(scores(slice(None))), np.std(parts, axis=0, ddof=1) / 5**0.5
