@@ -11,7 +11,7 @@ from knnreg.adjustment.adjuster import Adjuster, Subjects
 from knnreg.adjustment.learned import Learned, learn
 from knnreg.adjustment.lens import Lens
 from knnreg.arrays import Floats, Ints
-from knnreg.errors import LISTED, DataError, SettingError
+from knnreg.errors import LISTED, DataError, SettingError, TieError, listing
 from knnreg.geometry.placement import NameRow
 from knnreg.geometry.space import Geometry
 from knnreg.locators import Locator, locate, training_row
@@ -193,7 +193,12 @@ class Model:
             counts = self.locator.predictors(batch.queries)
             return counts[queries] if batch.queries.own_factors else counts
 
-        return weigh(nearby, weighting, Context(predictors, lookup.exposure))
+        try:
+            return weigh(nearby, weighting, Context(predictors, lookup.exposure))
+        except TieError as tie:
+            targets = [f"{target:.6g}" for target in np.unique(lookup.targets[0][list(tie.rows)])]
+            template = tie.template.replace("{targets}", listing(targets))
+            raise TieError(template, tie.query, tie.rows) from None
 
     def subjects(self, batch: Batch) -> Subjects:
         if batch.subjects is None and self.adjuster is not None:

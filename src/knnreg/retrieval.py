@@ -95,6 +95,9 @@ class Retrieval:
                 if len(neighbors.queries):
                     answered.append(neighbors.queries)
                     self.consume(neighbors, batch)
+                    if self.source.nearest is not None:
+                        nearest = neighbors.distances.take(neighbors.segments.starts)
+                        batch.store(self.source.nearest, neighbors.queries, nearest)
         except QueryError as error:
             raise error.at(int(batch.positions[error.query])) from None
         if short and self.want.least and not self.source.lenient:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from knnreg.arrays import Array, Ints
+from knnreg.arrays import Array, Floats, Ints
 from knnreg.errors import DataError
 from knnreg.geometry.duplicates import Duplicates
 from knnreg.geometry.placement import NameRow
@@ -26,6 +26,7 @@ class Source:
     own: Ints | None = None  # the training row that each query is, and must not see
     held_out: Queries | None = None  # those rows as queries
     lenient: bool = False  # a query with nothing to compare gets NaN, not an error
+    nearest: Floats | None = None  # if given, receives each query's distance to its nearest row
     progress: Callable[[int], None] | None = None  # hears how many more queries are done
 
 

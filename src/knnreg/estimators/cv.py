@@ -140,7 +140,10 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
 
         The first call repeats the tuning up to five times. Intervals are calibrated on these rows.
         """
-        return self._fitted().notes["assessment"]()
+        notes = self._fitted().notes
+        if "assessment" not in notes:
+            raise DataError("This model was saved with too few rows to hold some out.")
+        return notes["assessment"]()
 
     @property
     def best_score_(self) -> float:

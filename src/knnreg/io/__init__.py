@@ -1,1 +1,1 @@
-"""Reads and writes files."""
+"""Files. A table is read as a `sheet` of raw cells, and only then are its cells interpreted."""

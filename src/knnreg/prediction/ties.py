@@ -64,7 +64,7 @@ def refuse(neighbors: Neighbors, at: Cut) -> None:
     places = "place" if at.s[i] <= 1 else counted(int(np.ceil(at.s[i])), "place")
     raise TieError(
         f"The prediction is not unique: there is a tie at {{query}}. Training {{rows}} tie for the "
-        f"last {places}, at distance {neighbors.distances[at.start[i]]:.6g}. "
+        f"last {places}, at distance {neighbors.distances[at.start[i]]:.6g}, with targets {{targets}}. "
         'Set ties to "average", "all" or "first".',
         int(neighbors.queries[i]),
         neighbors.ids[at.start[i] : at.stop[i]].tolist(),

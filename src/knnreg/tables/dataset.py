@@ -42,6 +42,7 @@ class Dataset:
     counts: Floats | None = None  # how many times each row is repeated
     exposure: Floats | None = None
     labels: Array | None = None  # what the user calls each row; None for its position
+    positions: Ints | None = None  # among a file's rows, if some of those were left out
 
     def __len__(self) -> int:
         return self.targets.shape[1]
@@ -65,6 +66,7 @@ class Dataset:
             counts=None if self.counts is None else self.counts[rows],
             exposure=None if self.exposure is None else self.exposure[rows],
             labels=None if self.labels is None else self.labels[rows],
+            positions=None if self.positions is None else self.positions[rows],
         )
 
 
@@ -127,6 +129,7 @@ def join(parts: Sequence[Dataset]) -> Dataset:
     return replace(
         first,
         schema=last.schema,
+        positions=None,
         values=vstack([part.values for part in parts]),
         targets=np.hstack([part.targets for part in parts]),
         counts=joined("counts", lambda _, rows: np.ones(rows)),

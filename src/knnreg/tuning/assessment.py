@@ -95,7 +95,7 @@ def assess(
     held = replace(
         data,
         values=None,
-        labels=None,
+        labels=None, positions=None,
         **{name: pooled(name) for name in ("targets", "counts", "exposure")},
     )  # type: ignore[arg-type]
     predicted = np.concatenate(predictions)

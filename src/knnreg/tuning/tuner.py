@@ -9,7 +9,7 @@ import numpy as np
 
 from knnreg.adjustment.learned import Learned, learn
 from knnreg.arrays import Floats
-from knnreg.errors import DataError
+from knnreg.errors import DataError, KnnregError
 from knnreg.model import Model
 from knnreg.retrieval import rows_available
 from knnreg.settings import Settings
@@ -45,6 +45,13 @@ class Tuned:
     model: Model
     results: list[Result]
     best: int
+
+    def assessment_if_possible(self) -> Any:
+        """None if there are too few rows to hold some out."""
+        try:
+            return self.model.notes["assessment"]() if "assessment" in self.model.notes else None
+        except KnnregError:
+            return None
 
     @property
     def textbook(self) -> Result:

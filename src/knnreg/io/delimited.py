@@ -1,0 +1,216 @@
+"""Reads CSV and TSV. Polars reads what is regular; the csv module reads or explains the rest."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice
+from typing import IO, NamedTuple
+
+import numpy as np
+import polars as pl
+from charset_normalizer import from_bytes
+
+from knnreg.errors import DataError, counted
+from knnreg.io.sheet import HEAD, UNNAMED, Sheet, Wanted, blank_rows, column_names, header_score, key
+
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+DELIMITERS = ",;\t|"
+BLOCK = 1 << 22  # bytes
+LONGEST_RECORD = 1 << 26
+INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
+DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+GROUPED = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+
+
+class Header(NamedTuple):
+    names: list[str]
+    delimiter: str
+    lines: int  # up to its end
+    sample: list[list[str]]  # the first rows after it
+
+
+def read_delimited(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Sheet]:
+    header, line = None, 0
+    for block in _blocks(file, source, whole=wanted.batch is None):
+        if header is None:
+            header, start = _find_header(block, source, wanted)
+            block, line = block[start:], header.lines
+        yield _parse(block, header, source, line, wanted)
+        line += block.count(b"\n") if wanted.batch else 0
+    if header is None:
+        raise DataError(f"{source} is empty.")
+
+
+def _encoding(file: IO[bytes], source: str) -> str:
+    """Judged from the first block that is not plain ASCII, or else from the first few lines."""
+    sample = next((block for block in iter(lambda: file.read(BLOCK), b"") if not block.isascii()), None)
+    file.seek(0)
+    sample = sample or file.read(4096)
+    file.seek(0)
+    if len(sample) == BLOCK:  # end at a line's end, in one byte or two
+        end = sample.rfind(b"\n")
+        sample = sample[: end + end % 2]
+    match = from_bytes(sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False).best()
+    if match is None:
+        raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return match.encoding
+
+
+def _blocks(file: IO[bytes], source: str, *, whole: bool) -> Iterator[bytes]:
+    """UTF-8, with lines that end in \\n, cut only between records."""
+    encoding, rest = _encoding(file, source), b""
+    decoder = codecs.getincrementaldecoder(encoding)()
+    while raw := file.read(-1 if whole else BLOCK):
+        try:
+            block = rest + (raw if encoding == "utf_8" else decoder.decode(raw).encode())
+        except UnicodeError:
+            raise DataError(f"{source} is not all in one encoding. Save it as UTF-8.") from None
+        if b"\r" in block and block.count(b"\r") > block.count(b"\r\n"):
+            block = re.sub(rb"\r\r\n|\r(?!\n|\Z)", b"\n", block)
+        end = len(block) if whole else _last_record_end(block)
+        block, rest = block[:end], block[end:]
+        if len(rest) > LONGEST_RECORD:
+            raise DataError(f"{source} has a record longer than 64 MB. Is a quote left open?")
+        if block:
+            yield block
+    if rest:
+        yield rest
+
+
+def _last_record_end(block: bytes) -> int:
+    """A line's end that is inside no quoted cell. A quote within a cell, as in 5", opens nothing."""
+    end = block.rfind(b"\n") + 1
+    if block.count(b'"', 0, end) % 2 == 0:
+        return end
+    for cell in re.finditer(rb'(?<![^,;\t|\n])"[^"]*+(?:""[^"]*+)*+(?:"|\Z)', block):
+        if cell.start() < end <= cell.end():
+            return block.rfind(b"\n", 0, cell.start()) + 1
+    return end
+
+
+def _records(text: str, delimiter: str, *, strict: bool) -> "csv._reader":
+    csv.field_size_limit(LONGEST_RECORD)
+    lines = io.StringIO(text, newline="\n")
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _find_header(block: bytes, source: str, wanted: Wanted) -> tuple[Header, int]:
+    """The header, and where the rows after it begin."""
+    size = max(1 << 16, min(block.find(b"\n") * 20, BLOCK))
+    head = block[:size].decode(errors="replace").removeprefix("\ufeff")
+    if "\0" in head:
+        raise DataError(f"{source} is not a table. Use CSV, TSV, Parquet or Excel.")
+    options = []
+    for delimiter in DELIMITERS:
+        reader = _records(head, delimiter, strict=False)
+        rows = [(row, reader.line_num) for row in islice(reader, 3 * HEAD)]
+        for i, (row, lines) in enumerate(rows[:HEAD]):
+            # Of two that name as many, the header is the first that the next row lines up with.
+            matches, cells = header_score(row, wanted.names)
+            following = next((after for after, _ in rows[i + 1 :] if any(after)), row)
+            options.append(((matches, cells > 1, len(following) >= cells, cells), -i, delimiter, lines, rows))
+    if not options or not max(options)[0][3]:
+        raise DataError(f"{source} is empty.")
+    _, before, delimiter, lines, rows = max(options, key=lambda option: option[:2])
+    names = column_names(rows[-before][0], f"{source}, line {lines}")
+    start = 0
+    for _ in range(lines):
+        start = block.find(b"\n", start) + 1 or len(block)
+    return Header(names, delimiter, lines, [row for row, _ in rows[1 - before : -1]]), start
+
+
+def _plain_types(header: Header, wanted: Wanted) -> dict[str, pl.DataType]:
+    """The columns whose first cells are numbers that can be read in only one way."""
+    if wanted.keep_text is None:
+        return {}
+    text, types = set(map(key, wanted.keep_text)), {}
+    sample = [row for row in header.sample if len(row) == len(header.names)]
+    for name, column in zip(header.names, zip(*sample, strict=True), strict=False):
+        cells = set(column) - {"", "NA"}
+        fractions = [cell for cell in cells if not INTEGER.fullmatch(cell)]
+        if cells and key(name) not in text and all(map(DECIMAL.fullmatch, fractions)):
+            if not fractions:
+                types[name] = pl.Int64()
+            elif any("." in cell and not GROUPED.fullmatch(cell) for cell in fractions):
+                types[name] = pl.Float64()
+    return types
+
+
+def _parse(block: bytes, header: Header, source: str, line: int, wanted: Wanted) -> Sheet:
+    """`line` is the number of the line before the block."""
+    types = _plain_types(header, wanted)
+    cells = _by_polars(block, header, types)
+    if cells is None and types:
+        cells = _by_polars(block, header, {})
+    if cells is None:
+        cells = _by_csv(block, header, source, line)
+    kept = None
+    if (blank := blank_rows(cells)) is not None:
+        cells, kept = cells.filter(~blank), np.flatnonzero(~blank.to_numpy())
+
+    @cache
+    def starts() -> list[int]:
+        reader = _records(block.decode(), header.delimiter, strict=False)
+        return [0, *(reader.line_num for _ in reader)]
+
+    def line_of(row: int) -> int:
+        record = int(row if kept is None else kept[row])
+        return line + 1 + (starts()[record] if b'"' in block else record)
+
+    return Sheet(source, cells, cells, line_of, "line", header.delimiter)
+
+
+def _by_polars(block: bytes, header: Header, types: dict[str, pl.DataType]) -> pl.DataFrame | None:
+    """None unless every row has a cell for every column."""
+    schema = {f"column_{j + 1}": types.get(name, pl.String()) for j, name in enumerate(header.names)}
+    try:
+        cells = pl.read_csv(
+            block, has_header=False, separator=header.delimiter, schema=schema, null_values=["NA"] if types else None
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    cells.columns = header.names
+    if b'"' in block and header.delimiter.encode() + b' "' in block:  # Polars would keep those quotes
+        return None
+    last = cells.to_series(-1)
+    if last.has_nulls():  # Polars pads a short row in silence
+        blank = blank_rows(cells)
+        rows = cells.height - (0 if blank is None else blank.sum())
+        inside = sum(column.str.count_matches(header.delimiter, literal=True).sum() for column in cells if column.dtype == pl.String)
+        if last.null_count() > cells.height - rows and block.count(header.delimiter.encode()) - inside != cells.height * (cells.width - 1):
+            return None
+    return cells
+
+
+def _by_csv(block: bytes, header: Header, source: str, line: int) -> pl.DataFrame:
+    names, width, rows, start = header.names, len(header.names), [], line + 1
+    named = max(j + 1 for j, name in enumerate(names) if not UNNAMED.fullmatch(name) or j == 0)
+    try:
+        # Spaces after a closing quote are harmless, and the only fault in quoting that is let pass.
+        text = re.sub(r'" +(?=[,;\t|\r\n]|\Z)', '"', block.decode())
+    except UnicodeDecodeError as error:
+        where = line + 1 + block.count(b"\n", 0, error.start)
+        raise DataError(f"{source}, line {where} is not in UTF-8, as others are. Save it as UTF-8.") from None
+    reader = _records(text, header.delimiter, strict=True)
+    try:
+        for row in reader:
+            filled = [j for j, cell in enumerate(row) if cell.strip()] if len(row) != width else []
+            if filled and (filled[-1] >= width or len(row) < named):
+                advice = f"Put quotes around a cell that holds {header.delimiter!r}"
+                if len(row) < width:
+                    advice = "Add separators for the empty cells"
+                raise DataError(
+                    f"{source}, line {start} has {counted(len(row), 'cell')}, but the header has "
+                    f"{width}. {advice}, or delete the line."
+                )
+            rows.append([cell or None for cell in row[:width]] + [None] * (width - len(row)))
+            start = line + 1 + reader.line_num
+    except csv.Error:
+        raise DataError(
+            f"{source}, line {start}: a quoted cell does not end where it should. Close the quote, "
+            "and double any quote inside the cell."
+        ) from None
+    return pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row")

@@ -1,0 +1,108 @@
+"""Opens a table of any format, which is told by its first bytes and not by its name."""
+
+import glob
+import gzip
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from knnreg.errors import DataError
+from knnreg.io.delimited import read_delimited
+from knnreg.io.sheet import Sheet, Wanted, column_names
+
+STANDARD_INPUT = "-"
+MOST_UNPACKED = 200  # times the size of a gzip file, beyond the first gigabyte
+
+
+def parquet_files(path: str) -> list[str] | None:
+    """The files of a folder or a glob; None if the path is neither."""
+    if Path(path).is_dir():
+        found = Path(path).rglob("*")
+        files = [str(each) for each in found if each.suffix in (".parquet", ".pq") and each.name[0] not in "._"]
+    elif not Path(path).exists() and any(sign in path for sign in "*?["):
+        files = glob.glob(path, recursive=True)
+    else:
+        return None
+    if not files:
+        raise DataError(f"There are no Parquet files in {path}.")
+    return sorted(files, key=_natural)
+
+
+def _natural(name: str) -> list[tuple[int, str]]:
+    """So that part.10 follows part.9."""
+    return [(len(part) * part.isdecimal(), part) for part in re.split(r"([0-9]+)", name)]
+
+
+def read_sheets(path: str, wanted: Wanted) -> Iterator[Sheet]:
+    """The table in batches; in one, unless `wanted` asks for batches."""
+    if files := parquet_files(path):
+        yield from _read_parquet(files, path, wanted)
+        return
+    source = "standard input" if path == STANDARD_INPUT else path
+    with ExitStack() as stack:
+        file = _open(path, source, stack)
+        start = file.read(8)
+        file.seek(0)
+        is_workbook = start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0"))
+        if start.startswith(b"PAR1"):
+            yield from _read_parquet([file.name], source, wanted)
+        elif is_workbook:
+            from knnreg.io.workbook import read_workbook
+
+            yield from read_workbook(file, source, wanted)
+        else:
+            yield from read_delimited(file, source, wanted)
+
+
+def read_sheet(path: str, wanted: Wanted) -> Sheet:
+    (sheet,) = read_sheets(path, wanted)
+    return sheet
+
+
+def _open(path: str, source: str, stack: ExitStack) -> IO[bytes]:
+    """A file that can be read twice. A pipe or a gzip file is copied to a temporary one."""
+    file: IO[bytes] = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
+    if path == STANDARD_INPUT or not file.seekable():
+        copy = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(file, copy)
+        file = copy
+        file.seek(0)
+    packed, size = file.read(2) == b"\x1f\x8b", file.seek(0, 2)
+    file.seek(0)
+    if not packed:
+        return file
+    copy = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
+    try:
+        with gzip.open(file) as unpacked:
+            while block := unpacked.read(1 << 22):
+                copy.write(block)
+                if copy.tell() > 2**30 + MOST_UNPACKED * size:
+                    raise DataError(f"{source} unpacks to over {MOST_UNPACKED} times its size. Unpack it first.")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DataError(f"{source} is a damaged gzip file: {error}") from None
+    copy.seek(0)
+    return copy
+
+
+def _read_parquet(files: list[str], source: str, wanted: Wanted) -> Iterator[Sheet]:
+    try:
+        scan = pl.scan_parquet([Path(file).resolve() for file in files], glob=False)
+        rows = scan.select(pl.len()).collect().item()
+        step = wanted.batch or rows or 1
+        for start in range(0, rows or 1, step):
+            yield parquet_sheet(scan.slice(start, step).collect(), source, start)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise DataError(f"{source} cannot be read as Parquet: {str(error).splitlines()[0]}") from None
+
+
+def parquet_sheet(frame: pl.DataFrame, source: str, start: int) -> Sheet:
+    frame.columns = column_names(frame.columns, source)
+    return Sheet(source, frame, frame, lambda row: start + row + 1, "row", typed=True)

@@ -1,0 +1,148 @@
+"""Writes results as CSV, JSON, Parquet or Excel. The query's own cells go back as they came."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import TracebackType
+from typing import IO, Self
+
+import polars as pl
+
+from knnreg.errors import DataError, SettingError
+from knnreg.io.atomic import replacing
+
+EXTENSIONS = {".csv": "csv", ".tsv": "tsv", ".json": "json", ".parquet": "parquet", ".xlsx": "xlsx"}
+EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
+WHOLE = r"^(0|-?[1-9][0-9]{0,14})$"
+PLAIN = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,20})?([eE][-+]?[0-9]{1,2})?$"
+FORMULA = r"^[\s]*[-+=@]"
+SIGNED_NUMBER = r"^\s*[-+][$€£0-9.,%\s]*([eE][-+]?[0-9]+)?$"
+
+
+def format_of(path: str) -> str:
+    extension = Path(path).suffix.lower()
+    if extension not in EXTENSIONS:
+        raise SettingError(f"The extension of {path} must be one of {', '.join(EXTENSIONS)}.")
+    return EXTENSIONS[extension]
+
+
+class Results:
+    """Batches of results, held on disk until the last is in. Only then are their columns known."""
+
+    def __init__(self, beside: str | None = None) -> None:
+        self._beside = beside and Path(beside).resolve().parent
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._batches: list[pl.DataFrame | Path] = []
+        self.dropped: set[str] = set()
+        self.rows = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        if self._folder:
+            self._folder.cleanup()
+
+    def add(self, batch: pl.DataFrame) -> None:
+        if self._batches and isinstance(last := self._batches[-1], pl.DataFrame):
+            self._folder = self._folder or tempfile.TemporaryDirectory(prefix=".knnreg-", dir=self._beside)
+            self._batches[-1] = path = Path(self._folder.name, str(len(self._batches)))
+            with path.open("wb") as file:
+                last.write_ipc(file, compression="lz4")
+        self._batches.append(batch)
+        self.rows += batch.height
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        for batch in self._batches:
+            frame = batch if isinstance(batch, pl.DataFrame) else pl.read_ipc(batch.read_bytes())
+            yield frame.select([column for column in frame if column.name not in self.dropped])
+
+    def typed_batches(self, text: set[str]) -> Iterator[pl.DataFrame]:
+        """A column that was read as text becomes numbers only if that changes none of its cells."""
+        patterns: dict[str, list[str]] = {}
+        for batch in self.batches():
+            for column in batch:
+                if column.dtype == pl.String and column.name not in text:
+                    fitting = patterns.get(column.name, [WHOLE, PLAIN])
+                    patterns[column.name] = [each for each in fitting if column.str.contains(each).all()]
+        types = {name: pl.Int64 if WHOLE in fitting else pl.Float64 for name, fitting in patterns.items() if fitting}
+        for batch in self.batches():
+            yield pl.DataFrame({column.name: column.cast(types.get(column.name, column.dtype)) for column in batch})
+
+
+def write_stream(results: Results, file: IO[bytes], form: str, text: set[str]) -> None:
+    if form == "json":
+        opening = b"[\n"
+        for batch in results.typed_batches(text):
+            if batch.height:
+                file.write(opening + batch.write_ndjson().encode().rstrip().replace(b"\n", b",\n"))
+                opening = b",\n"
+        file.write(b"[]\n" if opening == b"[\n" else b"\n]\n")
+        return
+    for i, batch in enumerate(results.batches()):
+        names = _inert(pl.Series(batch.columns, dtype=pl.String))
+        inert = pl.DataFrame({name: _inert(_flat(column)) for name, column in zip(names, batch, strict=True)})
+        file.write(inert.write_csv(include_header=i == 0, separator="\t" if form == "tsv" else ",").encode())
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+        return pl.Series([None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String)
+    return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+
+
+def _inert(column: pl.Series) -> pl.Series:
+    """A spreadsheet would run text like =A1 from a CSV file, unless an apostrophe comes first."""
+    if column.dtype != pl.String:
+        return column
+    risky = column.str.contains(FORMULA)
+    if not risky.any():
+        return column
+    return ("'" + column).zip_with((risky & ~column.str.contains(SIGNED_NUMBER)).fill_null(False), column)
+
+
+def write_file(results: Results, path: str, text: set[str]) -> None:
+    form = format_of(path)
+    writers: dict[str, Callable[[Results, Path, set[str]], None]] = {"parquet": _write_parquet, "xlsx": _write_excel}
+    with replacing(path) as draft:
+        if form in writers:
+            writers[form](results, draft, text)
+        else:
+            with draft.open("wb") as file:
+                write_stream(results, file, form, text)
+
+
+def _write_parquet(results: Results, path: Path, text: set[str]) -> None:
+    from polars.io.plugins import register_io_source
+
+    schema = next(results.typed_batches(text)).schema
+    register_io_source(lambda *_: results.typed_batches(text), schema=schema).sink_parquet(path)
+
+
+def _write_excel(results: Results, path: Path, text: set[str]) -> None:
+    import xlsxwriter
+
+    names = next(results.batches()).columns
+    if results.rows > EXCEL_ROWS or len(names) > EXCEL_COLUMNS:
+        raise DataError(f"An Excel sheet cannot hold {results.rows:,} rows of {len(names):,} cells. Write CSV or Parquet.")
+    options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True, "remove_timezone": True}
+    try:
+        with xlsxwriter.Workbook(path, options) as book:
+            sheet, row = book.add_worksheet("predictions"), 1
+            sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+            styles = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
+            formats = {kind: book.add_format({"num_format": style}) for kind, style in styles.items()}
+            sheet.write_row(0, 0, names, book.add_format({"bold": True}))
+            sheet.set_column(0, len(names) - 1, 14)
+            for batch in results.typed_batches(text):
+                columns = [_flat(column) for column in batch]
+                by_column = [formats.get(column.dtype.base_type()) for column in columns]
+                for cells in zip(*(column.to_list() for column in columns), strict=True):
+                    for j, cell in enumerate(cells):
+                        # Excel keeps 15 digits, so a longer integer is written as text.
+                        long = type(cell) is int and abs(cell) >= 10**15
+                        if cell is not None and sheet.write(row, j, str(cell) if long else cell, by_column[j]):
+                            raise DataError(f"Row {row} has a cell of over {EXCEL_CHARACTERS:,} characters. Write CSV or Parquet.")
+                    row += 1
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None
