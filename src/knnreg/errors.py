@@ -1,8 +1,10 @@
 """The errors that a user can cause. All are `ValueError`s."""
 
+import re
 from collections.abc import Callable, Sequence
 
 LISTED = 10  # the most items that a message names
+CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff]")
 
 
 class KnnregError(ValueError):
@@ -72,7 +74,13 @@ def listing(items: Sequence[str]) -> str:
 
 def quoted(name: object) -> str:
     """A column's name or a cell for a message: text in quotes, anything else as it prints."""
-    return f'"{name}"' if isinstance(name, str) else str(name)
+    text = str(name) if len(str(name)) <= 80 else str(name)[:77] + "..."
+    return f'"{text}"' if isinstance(name, str) else text
+
+
+def visible(text: str) -> str:
+    """With control characters spelled out, so that none can act on a terminal or hide text."""
+    return CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def counted(number: int, noun: str) -> str:

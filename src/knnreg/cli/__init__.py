@@ -1,1 +1,1 @@
-"""The `knnreg` command: the only package that prints."""
+"""The `knnreg` command: the only package that prints. It imports what it needs when it needs it."""

@@ -195,14 +195,17 @@ class KNearestMixin:
 
         return predict_interval(self._fitted(), X, level)
 
-    def explain(self, query: Any, ks: int | Iterable[int] | None = None) -> "Explanation":
+    def explain(
+        self, query: Any, ks: int | Iterable[int] | None = None, target: int = 0
+    ) -> "Explanation":
         """The working behind the prediction for one row, for the model's k or for each of `ks`.
 
-        The row may be a list, a dict by column name, or a table with one row.
+        The row may be a list, a dict by column name, or a table with one row. If there are
+        several targets, `target` is the position of the one to explain.
         """
         from knnreg.explain.working import explain
 
-        return explain(self._fitted(), query, ks)
+        return explain(self._fitted(), query, ks, target)
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True

@@ -125,11 +125,7 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         Rows with the same value in `groups` are never used to predict each other.
         """
         plan = self._plan()
-        readings = [settings.reading for settings in plan.geometries()]
-        if len({(each.categorical is True, each.distances) for each in readings}) > 1:
-            raise SettingError('"hamming" and "precomputed" cannot be tried beside other metrics.')
-        reading = readings[0]._replace(gaps=all(each.gaps for each in readings))
-        data = read_dataset(Examples(X, y, sample_weight, exposure), reading)
+        data = read_dataset(Examples(X, y, sample_weight, exposure), plan.reading())
         splits = self._splits(data, X, groups)
         tuned = tune(data, plan, splits)
         tuned.model.notes["assessment"] = Assessor(data, plan, splits)
@@ -148,10 +144,10 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
     @property
     def best_score_(self) -> float:
         self._fitted()
-        return self.assess().score if self.learn else self._results[self.best_index_].mean
+        return self.assess().score if self.learn else self._tuned.results[self.best_index_].mean
 
     def _adopt_tuned(self, tuned: Tuned) -> Self:
-        model, self._results, self.best_index_ = tuned.model, tuned.results, tuned.best
+        model, self._tuned, self.best_index_ = tuned.model, tuned, tuned.best
         self.cv_results_ = _as_table(
             tuned.results,
             by_split=not isinstance(self.cv, str | LeaveOneOut)
@@ -173,8 +169,6 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         metrics = candidates("metric", self.metric)
         base = Settings(metric=metrics[0], **{name: getattr(self, name) for name in FIXED})
         schemes = None if self.weights is None else candidates("weights", self.weights)
-        for scheme in schemes or ():
-            Settings(weights=scheme)
         return Plan(
             base,
             ks=None if self.n_neighbors is None else candidates("n_neighbors", self.n_neighbors),

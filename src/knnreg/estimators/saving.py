@@ -11,7 +11,6 @@ from knnreg.estimators.neighbors import KNeighborsRegressor
 from knnreg.estimators.radius import RadiusNeighborsRegressor
 from knnreg.io.model_file import Saved, load_model, save_model
 from knnreg.settings import is_whole
-from knnreg.tuning.tuner import Tuned
 
 
 def save(estimator: NeighborsRegressor, path: str | os.PathLike[str]) -> None:
@@ -22,10 +21,12 @@ def save(estimator: NeighborsRegressor, path: str | os.PathLike[str]) -> None:
     parameters = estimator.get_params(deep=False)
     # A splitter and a scorer are code. Their work is done, so only a description of them is kept.
     if not (isinstance(estimator.cv, str) or is_whole(estimator.cv)):
-        parameters["cv"] = "loo" if isinstance(estimator.cv, LeaveOneOut) else type(estimator.cv).__name__
+        parameters["cv"] = (
+            "loo" if isinstance(estimator.cv, LeaveOneOut) else type(estimator.cv).__name__
+        )
     if callable(estimator.scoring):
         parameters["scoring"] = repr(estimator.scoring)
-    save_model(Saved(model, Tuned(model, estimator._results, estimator.best_index_), parameters), path)
+    save_model(Saved(model, estimator._tuned, parameters), path)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -34,5 +35,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     kind = KNeighborsRegressor if model.settings.radius is None else RadiusNeighborsRegressor
     estimator = kind._holding(model) if tuned is None else KNeighborsRegressorCV()
     given = parameters if isinstance(parameters, dict) else {}
-    estimator.set_params(**{name: given[name] for name in estimator.get_params(deep=False) if name in given})
+    estimator.set_params(
+        **{name: given[name] for name in estimator.get_params(deep=False) if name in given}
+    )
     return estimator if tuned is None else estimator._adopt_tuned(tuned)

@@ -13,12 +13,18 @@ from knnreg.errors import SettingError
 def check_destination(path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
     destination = Path(path)
     if destination.exists() and not destination.is_file():
-        raise SettingError(f"{path} is not a regular file, so it cannot be written. Give a file's name.")
+        raise SettingError(
+            f"{path} is not a regular file, so it cannot be written. Give a file's name."
+        )
     if not destination.resolve().parent.is_dir():
-        raise SettingError(f"There is no folder {destination.parent} to write {destination.name} in.")
+        raise SettingError(
+            f"There is no folder {destination.parent} to write {destination.name} in."
+        )
     for each in inputs:
         if destination.exists() and Path(each).exists() and destination.samefile(each):
-            raise SettingError(f"{path} is also an input, and will not be overwritten. Choose another name.")
+            raise SettingError(
+                f"{path} is also an input, and will not be overwritten. Choose another name."
+            )
 
 
 @contextmanager

@@ -56,10 +56,14 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
 
     if isinstance(value, np.ndarray) and value.dtype.kind in "fib":
         dtype = value.dtype.newbyteorder("<").str
-        arrays.append(np.ascontiguousarray(value, dtype if dtype in DTYPES else f"<{value.dtype.kind}8"))
+        arrays.append(
+            np.ascontiguousarray(value, dtype if dtype in DTYPES else f"<{value.dtype.kind}8")
+        )
         return {"array": [arrays[-1].dtype.str, list(value.shape)]}
     if isinstance(value, np.ndarray | np.generic):
-        plain = (value.astype(f"{value.dtype.kind}8[us]") if value.dtype.kind in "mM" else value).tolist()
+        plain = (
+            value.astype(f"{value.dtype.kind}8[us]") if value.dtype.kind in "mM" else value
+        ).tolist()
         return {"objects": each(plain)} if value.ndim else _encode(plain, arrays)
     if isinstance(value, float):
         return value if math.isfinite(value) else {"float": str(value)}
@@ -71,7 +75,12 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"tuple": each(value)}
     if isinstance(value, dt.timedelta):
         return {"timedelta": value // dt.timedelta(microseconds=1)}
-    for tag, kind in (("datetime", dt.datetime), ("date", dt.date), ("time", dt.time), ("decimal", Decimal)):
+    for tag, kind in (
+        ("datetime", dt.datetime),
+        ("date", dt.date),
+        ("time", dt.time),
+        ("decimal", Decimal),
+    ):
         if isinstance(value, kind):
             return {tag: str(value)}
     if isinstance(value, bytes):
@@ -80,7 +89,9 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"interval": each([value.left, value.right, value.closed])}
     if isinstance(value, list | range | set | frozenset) or hasattr(value, "tolist"):
         return each(value)
-    raise SettingError(f"A model file holds only data, so it cannot hold {value!r}. Use pickle for such a model.")
+    raise SettingError(
+        f"A model file holds only data, so it cannot hold {value!r}. Use pickle for such a model."
+    )
 
 
 def write_document(document: Any, path: str | os.PathLike[str]) -> None:
@@ -91,7 +102,9 @@ def write_document(document: Any, path: str | os.PathLike[str]) -> None:
     for array in arrays:
         parts += [array.reshape(-1).view(np.uint8), bytes(-array.nbytes % 8)]
     if len(text) > MOST_JSON or sum(map(len, parts)) > MOST_BYTES - CHECKSUM:
-        raise ModelFileError("The model is beyond the limits of a model file: 128 GiB, 1 GiB of it text.")
+        raise ModelFileError(
+            "The model is beyond the limits of a model file: 128 GiB, 1 GiB of it text."
+        )
     digest = hashlib.sha256()
     with replacing(path) as draft, draft.open("wb") as file:
         for part in parts:
@@ -113,7 +126,9 @@ def read_document(path: str | os.PathLike[str]) -> Any:
                 f"{path} has format version {version}, which is newer than this release's {VERSION}. Upgrade knnreg."
             )
         if size > MOST_BYTES or length > MOST_JSON:
-            raise ModelFileError(f"{path} is beyond the limits of a model file: 128 GiB, 1 GiB of it text.")
+            raise ModelFileError(
+                f"{path} is beyond the limits of a model file: 128 GiB, 1 GiB of it text."
+            )
         file.seek(0)
         content = np.fromfile(file, np.uint8)
     if hashlib.sha256(content[:-CHECKSUM].data).digest() != content[-CHECKSUM:].tobytes():
@@ -139,4 +154,6 @@ def read_document(path: str | os.PathLike[str]) -> Any:
 
 
 def damaged(path: str | os.PathLike[str], reason: str) -> ModelFileError:
-    return ModelFileError(f"{path} is damaged: {reason}. Restore it from a copy, or fit the model again.")
+    return ModelFileError(
+        f"{path} is damaged: {reason}. Restore it from a copy, or fit the model again."
+    )

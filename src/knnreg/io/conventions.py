@@ -26,7 +26,9 @@ class Conventions:
     def allowed(self, column: str, choices: Sequence[str]) -> set[str]:
         return self.by_column.get(column) or (self.stated & set(choices)) or set(choices)
 
-    def narrow(self, column: str, choices: Sequence[str], readings: Sequence[Readings]) -> int | None:
+    def narrow(
+        self, column: str, choices: Sequence[str], readings: Sequence[Readings]
+    ) -> int | None:
         """Take in a column's cells. Returns the first that no convention so far can read, if any."""
         allowed = self.allowed(column, choices)
         for i, (values, _) in enumerate(readings):
@@ -41,10 +43,16 @@ class Conventions:
     ) -> str | int:
         """The convention for a column; or the first cell whose meaning is in doubt."""
         allowed = self.by_column[column]
-        doubtful = [i for i, (values, _) in enumerate(readings) if len({values[each] for each in allowed}) > 1]
+        doubtful = [
+            i
+            for i, (values, _) in enumerate(readings)
+            if len({values[each] for each in allowed}) > 1
+        ]
         if not doubtful:
             return min(allowed)
-        by_symbol = {"point"} if readings[doubtful[0]].unit in ("$", "£", "US$", "¥", "₹") else set()
+        by_symbol = (
+            {"point"} if readings[doubtful[0]].unit in ("$", "£", "US$", "¥", "₹") else set()
+        )
         usual = {"point"} if delimiter == "," and _looks_usual(texts) else set()
         for evidence in (self.evident, by_symbol, self.expected, usual):
             if len(allowed & evidence) == 1:
@@ -68,7 +76,9 @@ def in_doubt(cell: str, text: str, readings: Readings) -> DataError:
     choices = [each for each in (*DECIMAL_MARKS, *DATE_ORDERS) if each in readings.values]
     meanings = " or ".join(_shown(readings.values[each]) for each in choices)
     options = " or ".join(f"{OPTIONS[each]} {each}" for each in choices)
-    return DataError(f"{cell}: {quoted(text)} is ambiguous: it could be {meanings}. Pass {options}.")
+    return DataError(
+        f"{cell}: {quoted(text)} is ambiguous: it could be {meanings}. Pass {options}."
+    )
 
 
 def _shown(value: Any) -> str:

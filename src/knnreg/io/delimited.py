@@ -14,7 +14,16 @@ import polars as pl
 from charset_normalizer import from_bytes
 
 from knnreg.errors import DataError, counted
-from knnreg.io.sheet import HEAD, UNNAMED, Sheet, Wanted, blank_rows, column_names, header_score, key
+from knnreg.io.sheet import (
+    HEAD,
+    UNNAMED,
+    Sheet,
+    Wanted,
+    blank_rows,
+    column_names,
+    header_score,
+    key,
+)
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 DELIMITERS = ",;\t|"
@@ -46,14 +55,18 @@ def read_delimited(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[She
 
 def _encoding(file: IO[bytes], source: str) -> str:
     """Judged from the first block that is not plain ASCII, or else from the first few lines."""
-    sample = next((block for block in iter(lambda: file.read(BLOCK), b"") if not block.isascii()), None)
+    sample = next(
+        (block for block in iter(lambda: file.read(BLOCK), b"") if not block.isascii()), None
+    )
     file.seek(0)
     sample = sample or file.read(4096)
     file.seek(0)
     if len(sample) == BLOCK:  # end at a line's end, in one byte or two
         end = sample.rfind(b"\n")
         sample = sample[: end + end % 2]
-    match = from_bytes(sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False).best()
+    match = from_bytes(
+        sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False
+    ).best()
     if match is None:
         raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return match.encoding
@@ -111,7 +124,9 @@ def _find_header(block: bytes, source: str, wanted: Wanted) -> tuple[Header, int
             # Of two that name as many, the header is the first that the next row lines up with.
             matches, cells = header_score(row, wanted.names)
             following = next((after for after, _ in rows[i + 1 :] if any(after)), row)
-            options.append(((matches, cells > 1, len(following) >= cells, cells), -i, delimiter, lines, rows))
+            options.append(
+                ((matches, cells > 1, len(following) >= cells, cells), -i, delimiter, lines, rows)
+            )
     if not options or not max(options)[0][3]:
         raise DataError(f"{source} is empty.")
     _, before, delimiter, lines, rows = max(options, key=lambda option: option[:2])
@@ -165,22 +180,36 @@ def _parse(block: bytes, header: Header, source: str, line: int, wanted: Wanted)
 
 def _by_polars(block: bytes, header: Header, types: dict[str, pl.DataType]) -> pl.DataFrame | None:
     """None unless every row has a cell for every column."""
-    schema = {f"column_{j + 1}": types.get(name, pl.String()) for j, name in enumerate(header.names)}
+    schema = {
+        f"column_{j + 1}": types.get(name, pl.String()) for j, name in enumerate(header.names)
+    }
     try:
         cells = pl.read_csv(
-            block, has_header=False, separator=header.delimiter, schema=schema, null_values=["NA"] if types else None
+            block,
+            has_header=False,
+            separator=header.delimiter,
+            schema=schema,
+            null_values=["NA"] if types else None,
         )
     except pl.exceptions.PolarsError:
         return None
     cells.columns = header.names
-    if b'"' in block and header.delimiter.encode() + b' "' in block:  # Polars would keep those quotes
+    if (
+        b'"' in block and header.delimiter.encode() + b' "' in block
+    ):  # Polars would keep those quotes
         return None
     last = cells.to_series(-1)
     if last.has_nulls():  # Polars pads a short row in silence
         blank = blank_rows(cells)
         rows = cells.height - (0 if blank is None else blank.sum())
-        inside = sum(column.str.count_matches(header.delimiter, literal=True).sum() for column in cells if column.dtype == pl.String)
-        if last.null_count() > cells.height - rows and block.count(header.delimiter.encode()) - inside != cells.height * (cells.width - 1):
+        inside = sum(
+            column.str.count_matches(header.delimiter, literal=True).sum()
+            for column in cells
+            if column.dtype == pl.String
+        )
+        if last.null_count() > cells.height - rows and block.count(
+            header.delimiter.encode()
+        ) - inside != cells.height * (cells.width - 1):
             return None
     return cells
 
@@ -193,7 +222,9 @@ def _by_csv(block: bytes, header: Header, source: str, line: int) -> pl.DataFram
         text = re.sub(r'" +(?=[,;\t|\r\n]|\Z)', '"', block.decode())
     except UnicodeDecodeError as error:
         where = line + 1 + block.count(b"\n", 0, error.start)
-        raise DataError(f"{source}, line {where} is not in UTF-8, as others are. Save it as UTF-8.") from None
+        raise DataError(
+            f"{source}, line {where} is not in UTF-8, as others are. Save it as UTF-8."
+        ) from None
     reader = _records(text, header.delimiter, strict=True)
     try:
         for row in reader:

@@ -26,27 +26,38 @@ Expected = Column | str | None
 """A training column to read cells for; or "number" or "category"; or None, to find out."""
 
 
-def interpret(sheet: Sheet, expected: Mapping[str, Expected], conventions: Conventions) -> dict[str, Cells]:
+def interpret(
+    sheet: Sheet, expected: Mapping[str, Expected], conventions: Conventions
+) -> dict[str, Cells]:
     """All the columns are looked at before any is settled, since one may show what another means."""
     pending = {name: _look(sheet, name, kind, conventions) for name, kind in expected.items()}
     return {name: finish() for name, finish in pending.items()}
 
 
-def _look(sheet: Sheet, name: str, expected: Expected, conventions: Conventions) -> Callable[[], Cells]:
+def _look(
+    sheet: Sheet, name: str, expected: Expected, conventions: Conventions
+) -> Callable[[], Cells]:
     series, kind = sheet.cells[name], expected.kind if isinstance(expected, Column) else expected
     if kind == "empty":
         return lambda: np.full(len(series), np.nan)
     is_text = series.dtype in (pl.String, pl.Categorical)
-    has_text_levels = isinstance(expected, Column) and any(isinstance(level, str) for level in expected.levels)
+    has_text_levels = isinstance(expected, Column) and any(
+        isinstance(level, str) for level in expected.levels
+    )
     if not is_text and not has_text_levels:
         if series.dtype == pl.Float64 and sheet.delimiter:
             conventions.by_column[name] = {"point"}
         if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
-            raise DataError(f"Column {quoted(name)} of {sheet.source} holds {series.dtype}. Pass --ignore {name}.")
+            raise DataError(
+                f"Column {quoted(name)} of {sheet.source} holds {series.dtype}. Pass --ignore {name}."
+            )
         return lambda: _cells(series.cast(pl.Float64) if series.dtype.is_decimal() else series)
     if kind is None and sheet.typed:
         kind = "text"
-    if kind in (None, "number") and (plain := _plain_numbers(series.cast(pl.String), name, conventions)) is not None:
+    if (
+        kind in (None, "number")
+        and (plain := _plain_numbers(series.cast(pl.String), name, conventions)) is not None
+    ):
         return lambda: plain
     text = _Text(sheet, name, conventions)
     kind = kind or text.kind()
@@ -100,12 +111,18 @@ class _Text:
     @cached_property
     def texts(self) -> dict[int, str]:
         """By code, without the gaps."""
-        tidied = ((code, tidy(level)) for code, level in enumerate(self.raw.levels) if level is not None)
+        tidied = (
+            (code, tidy(level)) for code, level in enumerate(self.raw.levels) if level is not None
+        )
         return {code: text for code, text in tidied if not is_gap(text)}
 
     @cached_property
     def measured(self) -> dict[int, str]:
-        return {code: text for code, text in self.texts.items() if text.casefold() not in notation.NUMERIC_GAPS}
+        return {
+            code: text
+            for code, text in self.texts.items()
+            if text.casefold() not in notation.NUMERIC_GAPS
+        }
 
     def cell(self, code: int) -> str:
         return self.sheet.name_cell(int((self.raw.codes == code).argmax()), self.name)
@@ -121,7 +138,9 @@ class _Text:
         for kind, read in (("number", read_number), ("time", read_date)):
             readings = [read(text) for text in sample.values()]
             if 2 * rows[[bool(values) for values, _ in readings]].sum() >= rows.sum():
-                return kind if kind == "number" else next(unit for values, unit in readings if values)
+                return (
+                    kind if kind == "number" else next(unit for values, unit in readings if values)
+                )
         units = [notation.WITH_UNIT.fullmatch(text) for text in sample.values()]
         if len(sample) > 4 and all(units) and len({unit[1] for unit in units if unit}) <= 2:
             code, text = next(iter(sample.items()))
@@ -139,18 +158,32 @@ class _Text:
         words = notation.TRUTHS | {"1": True, "0": False, "yes": True, "no": False}
         for code, text in self.measured.items():
             if text.casefold() not in words:
-                raise DataError(f"{self.cell(code)}: {quoted(text)} is not true or false. Fix the cell.")
-        return self.spread({code: words[text.casefold()] for code, text in self.measured.items()}, None, object)
+                raise DataError(
+                    f"{self.cell(code)}: {quoted(text)} is not true or false. Fix the cell."
+                )
+        return self.spread(
+            {code: words[text.casefold()] for code, text in self.measured.items()}, None, object
+        )
 
     def measures(self, kind: str, *, guessed: bool) -> Callable[[], Cells]:
         codes, texts, numeric = list(self.measured), list(self.measured.values()), kind == "number"
         readings = [(read_number if numeric else read_date)(text) for text in texts]
         what = "a number" if numeric else TIME_KINDS[kind]
-        way_out = f"Fix the cell, or pass --categorical {_argument(self.name)}." if guessed else "Fix the cell."
+        way_out = (
+            f"Fix the cell, or pass --categorical {_argument(self.name)}."
+            if guessed
+            else "Fix the cell."
+        )
         for i, (values, unit) in enumerate(readings):
             if not values or (not numeric and unit != kind):
-                advice = "If the row holds units or totals, delete it. " if self._at_an_end(codes[i]) else ""
-                raise DataError(f"{self.cell(codes[i])}: {quoted(texts[i])} is not {what}. {advice}{way_out}")
+                advice = (
+                    "If the row holds units or totals, delete it. "
+                    if self._at_an_end(codes[i])
+                    else ""
+                )
+                raise DataError(
+                    f"{self.cell(codes[i])}: {quoted(texts[i])} is not {what}. {advice}{way_out}"
+                )
         choices = list(notation.DECIMAL_MARKS) if numeric else notation.DATE_ORDERS
         odd = self.conventions.narrow(self.name, choices, readings)
         if odd is None and numeric:
@@ -175,11 +208,18 @@ class _Text:
         return finish
 
     def _at_an_end(self, code: int) -> bool:
-        return len(self.sheet) > 2 and code in (self.raw.codes[0], self.raw.codes[-1]) and (self.raw.codes == code).sum() == 1
+        return (
+            len(self.sheet) > 2
+            and code in (self.raw.codes[0], self.raw.codes[-1])
+            and (self.raw.codes == code).sum() == 1
+        )
 
     def recoded(self, levels: dict[int, Any]) -> Coded:
         places = {level: place for place, level in enumerate(dict.fromkeys(levels.values()))}
-        return Coded(self.spread({code: places[level] for code, level in levels.items()}, -1, np.intp), list(places))
+        return Coded(
+            self.spread({code: places[level] for code, level in levels.items()}, -1, np.intp),
+            list(places),
+        )
 
     def levels(self, *, declared: bool) -> Coded:
         first: dict[str, int] = {}
@@ -191,7 +231,10 @@ class _Text:
                     f"{quoted(self.texts[other])}. Spell them alike or, to keep them apart, pass "
                     f"--categorical {_argument(self.name)}."
                 )
-        if all(re.fullmatch(r"-?[1-9][0-9]{0,14}|0", text) for text in self.texts.values()) and not self.sheet.typed:
+        if (
+            all(re.fullmatch(r"-?[1-9][0-9]{0,14}|0", text) for text in self.texts.values())
+            and not self.sheet.typed
+        ):
             return self.recoded({code: int(text) for code, text in self.texts.items()})
         return self.recoded(self.texts)
 
@@ -205,7 +248,9 @@ class _Text:
         for code, text in self.texts.items():
             matches = next(filter(None, map(by_spelling.get, _spellings(text))), set())
             # An unseen level must be of the type of the others, whatever it says.
-            levels[code] = next(iter(matches)) if len(matches) == 1 else text if textual else Unseen(text)
+            levels[code] = (
+                next(iter(matches)) if len(matches) == 1 else text if textual else Unseen(text)
+            )
         return self.recoded(levels)
 
 
@@ -220,7 +265,11 @@ class Unseen:
 def _spellings(text: str) -> list[Any]:
     """From the most exact to the least."""
     number = read_number(text).values.get("point") if text[:1] in "-0123456789" else None
-    return [("exact", text), ("folded", text.casefold()), *([("number", number)] * (number is not None))]
+    return [
+        ("exact", text),
+        ("folded", text.casefold()),
+        *([("number", number)] * (number is not None)),
+    ]
 
 
 def _in_another_unit(readings: Sequence[Readings]) -> int | None:

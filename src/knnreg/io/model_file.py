@@ -29,10 +29,7 @@ from knnreg.tuning.intervals import Evidence
 from knnreg.tuning.tuner import Result, Tuned
 from knnreg.tuning.widths import SIGNS
 
-SETTINGS = (
-    "adjust algorithm categorical column_weights cyclic geographic metric metric_params missing "
-    "n_jobs n_neighbors p radius recall scale ties weights"
-).split()
+SETTINGS = ["adjust", "algorithm", "categorical", "column_weights", "cyclic", "geographic", "metric", "metric_params", "missing", "n_jobs", "n_neighbors", "p", "radius", "recall", "scale", "ties", "weights"]
 ROW_DATA = ("targets", "flat", "target_names", "counts", "exposure", "labels", "positions")
 
 
@@ -51,7 +48,9 @@ def save_model(saved: Saved, path: str | os.PathLike[str]) -> None:
         "settings": {name: getattr(model.settings, name) for name in SETTINGS},
         "parameters": saved.parameters,
         "names": data.schema.names,
-        "columns": [[column.kind, list(column.levels), column.origin] for column in data.schema.columns],
+        "columns": [
+            [column.kind, list(column.levels), column.origin] for column in data.schema.columns
+        ],
         "values": values,
         "rows": {name: getattr(data, name) for name in ROW_DATA},
         "learned": model.learned and _learned_document(model.learned),
@@ -75,11 +74,14 @@ def _tuning_document(tuned: Tuned) -> dict[str, Any]:
     return {
         "results": [list(result) for result in tuned.results],
         "best": tuned.best,
+        "scoring": tuned.scoring,
         "assessment": assessment
         and {
             "evidence": [assessment.evidence.signs, assessment.evidence.truths],
             "score": assessment.score,
-            "errors": [list(each) for each in (assessment.tuned, assessment.textbook, assessment.mean)],
+            "errors": [
+                list(each) for each in (assessment.tuned, assessment.textbook, assessment.mean)
+            ],
         },
     }
 
@@ -90,7 +92,14 @@ def load_model(path: str | os.PathLike[str]) -> Saved:
         return _read(document)
     except MissingExtraError:
         raise
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, AssertionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        AssertionError,
+    ) as error:
         raise damaged(path, f"its parts do not fit together ({str(error).rstrip('.')})") from None
 
 
@@ -101,16 +110,28 @@ def _read(document: dict[str, Any]) -> Saved:
     model, tuning = Model.fit(data, settings, learned=learned), document["tuning"]
     if learned:
         adjuster = model.adjuster
-        _require(adjuster is not None and np.isfinite(adjuster.subjects(data.values[:1], None).positions).all(), "slopes")
+        _require(
+            adjuster is not None
+            and np.isfinite(adjuster.subjects(data.values[:1], None).positions).all(),
+            "slopes",
+        )
     if tuning is None:
         return Saved(model, None, document["parameters"])
     if given := tuning["assessment"]:
         signs, truths = given["evidence"]
-        _require(signs.shape == (len(truths), len(data.targets), SIGNS) and truths.shape == signs.shape[:2], "calibration")
-        model.notes["assessment"] = Assessment(Evidence(signs, truths), given["score"], *(Errors(*each) for each in given["errors"]))
+        _require(
+            signs.shape == (len(truths), len(data.targets), SIGNS)
+            and truths.shape == signs.shape[:2],
+            "calibration",
+        )
+        model.notes["assessment"] = Assessment(
+            Evidence(signs, truths), given["score"], *(Errors(*each) for each in given["errors"])
+        )
     results = [Result(*result) for result in tuning["results"]]
     _require(results[tuning["best"]].settings["n_neighbors"] == settings.n_neighbors, "tuning")
-    return Saved(model, Tuned(model, results, tuning["best"]), document["parameters"])
+    return Saved(
+        model, Tuned(model, results, tuning["best"], str(tuning["scoring"])), document["parameters"]
+    )
 
 
 def _require(condition: Any, part: str) -> None:
@@ -120,7 +141,9 @@ def _require(condition: Any, part: str) -> None:
 
 def _read_data(document: dict[str, Any], *, gaps: bool) -> Dataset:
     """Kernels trust the shapes of these arrays, so all are checked."""
-    columns = tuple(Column(kind, tuple(levels), origin) for kind, levels, origin in document["columns"])
+    columns = tuple(
+        Column(kind, tuple(levels), origin) for kind, levels, origin in document["columns"]
+    )
     schema, values, rows = Schema(document["names"], columns), document["values"], document["rows"]
     shape = (rows["targets"].shape[1], len(schema))
     if isinstance(values, dict):
@@ -130,29 +153,55 @@ def _read_data(document: dict[str, Any], *, gaps: bool) -> Dataset:
         values.check_format()
         values = read_sparse(values, "X", graph=True)
     else:
-        _require(values.dtype == float and not (np.isinf(values) if gaps else ~np.isfinite(values)).any(), "values")
+        _require(
+            values.dtype == float
+            and not (np.isinf(values) if gaps else ~np.isfinite(values)).any(),
+            "values",
+        )
         for j, column in enumerate(columns):
             codes = values[:, j] if column.kind in ("category", "ordered") else np.empty(0)
-            _require(not ((codes < 0) | (codes >= len(column.levels)) | (codes % 1 > 0)).any(), "levels")
+            _require(
+                not ((codes < 0) | (codes >= len(column.levels)) | (codes % 1 > 0)).any(), "levels"
+            )
     data = Dataset(schema, values, **{name: rows[name] for name in ROW_DATA})
     _require(values.shape == shape and min(shape) and schema.kinds <= set(KINDS), "columns")
     _require(schema.names is None or len(set(schema.names)) == len(schema), "names")
-    _require(data.targets.ndim == 2 and data.targets.dtype == float and data.targets.size and np.isfinite(data.targets).all(), "targets")
+    _require(
+        data.targets.ndim == 2
+        and data.targets.dtype == float
+        and data.targets.size
+        and np.isfinite(data.targets).all(),
+        "targets",
+    )
     for each in (data.counts, data.exposure, data.labels, data.positions):
         _require(each is None or each.shape == shape[:1], "rows")
     for each in (data.counts, data.exposure):
-        _require(each is None or (each.dtype == float and ((each >= 0) & (each <= 1e100)).all()), "weights")
+        _require(
+            each is None or (each.dtype == float and ((each >= 0) & (each <= 1e100)).all()),
+            "weights",
+        )
     return data
 
 
 def _read_learned(document: dict[str, Any], data: Dataset, settings: Settings) -> Learned:
-    links, terms = [Link(*link) for link in document["links"]], [Term(*term) for term in document["terms"]]
+    links, terms = (
+        [Link(*link) for link in document["links"]],
+        [Term(*term) for term in document["terms"]],
+    )
     trends: Sequence[Trend] = [
         Trend(links[i], terms, heights, mean, Refit(data, settings, i, links[i].power))
         for i, (heights, mean) in enumerate(document["trends"])
     ]
     slots = sum(term.slots for term in terms)
     _require(len(links) == len(data.targets) and len(trends) in (0, len(links)), "trends")
-    _require(all(trend.heights.shape == (slots,) and len(terms) == len(data.schema) for trend in trends), "terms")
+    _require(
+        all(trend.heights.shape == (slots,) and len(terms) == len(data.schema) for trend in trends),
+        "terms",
+    )
     columns, winsor, matrix = document["axes"]
-    return Learned(links, trends, [Warp(*warp) for warp in document["warps"]], Axes(columns, Winsor(*winsor), matrix))
+    return Learned(
+        links,
+        trends,
+        [Warp(*warp) for warp in document["warps"]],
+        Axes(columns, Winsor(*winsor), matrix),
+    )

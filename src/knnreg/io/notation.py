@@ -21,7 +21,9 @@ WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d_]{1,12}[.²³2]?|°[CF]?)")
 
 def _digits(point: str, group: str) -> re.Pattern[str]:
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{group}' ][0-9]{{3}})+|[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}"
-    return re.compile(rf"(?=.*[0-9])({grouped if point == '.' else grouped.partition('|')[0]}|[0-9]*)(?:[{point}]([0-9]*))?")
+    return re.compile(
+        rf"(?=.*[0-9])({grouped if point == '.' else grouped.partition('|')[0]}|[0-9]*)(?:[{point}]([0-9]*))?"
+    )
 
 
 DECIMAL_MARKS = {"point": _digits(".", ","), "comma": _digits(",", ".")}
@@ -57,15 +59,21 @@ def read_number(text: str) -> Readings:
     for mark, pattern in DECIMAL_MARKS.items():
         if parts := pattern.fullmatch(match["digits"]):
             whole = sign + (re.sub(r"\D", "", parts[1]) or "0")
-            values[mark] = float(f"{whole}.{parts[2] or 0}e{exponent}") if parts[2] or exponent else int(whole)
+            values[mark] = (
+                float(f"{whole}.{parts[2] or 0}e{exponent}") if parts[2] or exponent else int(whole)
+            )
     return Readings(values, unit) if values else NOTHING
 
 
-MONTHS = ("january february march april may june july august september october november december").split()
+MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december"]
 CLOCK = r"(?P<H>[0-9]{1,2}):(?P<M>[0-9]{2})(?::(?P<S>[0-9]{2})(?:[.,](?P<f>[0-9]{1,9}))?)? ?(?P<half>[ap])?(?:\.?m\.?)?"
 AFTER_DATE = rf"(?:,?[ t]{CLOCK} ?(?P<zone>z|utc|gmt|[-+][0-9]{{2}}(?::?[0-9]{{2}})?)?)?"
 WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-DAY, MONTH, YEAR = r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th|\.)?", r"(?P<m>[a-z]{3,9})\.?", r"(?P<y>[0-9]{4}|[0-9]{2})"
+DAY, MONTH, YEAR = (
+    r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th|\.)?",
+    r"(?P<m>[a-z]{3,9})\.?",
+    r"(?P<y>[0-9]{4}|[0-9]{2})",
+)
 DATES = [
     re.compile(WEEKDAY + pattern + AFTER_DATE, re.IGNORECASE | re.ASCII)
     for pattern in (
@@ -86,7 +94,11 @@ def read_date(text: str) -> Readings:
         return NOTHING
     if match := TIME_OF_DAY.fullmatch(text):
         elapsed = _clock(match)
-        return NOTHING if elapsed is None else Readings(dict.fromkeys(DATE_ORDERS, elapsed), "duration")
+        return (
+            NOTHING
+            if elapsed is None
+            else Readings(dict.fromkeys(DATE_ORDERS, elapsed), "duration")
+        )
     match = next(filter(None, (pattern.fullmatch(text) for pattern in DATES)), None)
     if match is None:
         return NOTHING
@@ -117,10 +129,22 @@ def _moment(match: re.Match[str], day: int, month: str) -> dt.datetime | None:
     year, clock = int(match["y"]), _clock(match)
     if len(match["y"]) == 2:
         year += 1900 if year >= 69 else 2000
-    number = int(month) if month.isdecimal() else next((i for i, name in enumerate(MONTHS, 1) if name.startswith(month)), 0)
+    number = (
+        int(month)
+        if month.isdecimal()
+        else next((i for i, name in enumerate(MONTHS, 1) if name.startswith(month)), 0)
+    )
     zone = (match["zone"] or "").replace(":", "")
-    offset = int(zone[0] + "1") * (int(zone[1:3]) * 60 + int(zone[3:] or 0)) if zone[-1:].isdecimal() else 0
+    offset = (
+        int(zone[0] + "1") * (int(zone[1:3]) * 60 + int(zone[3:] or 0))
+        if zone[-1:].isdecimal()
+        else 0
+    )
     try:
-        return None if clock is None else dt.datetime(year, number, day) + clock - dt.timedelta(minutes=offset)
+        return (
+            None
+            if clock is None
+            else dt.datetime(year, number, day) + clock - dt.timedelta(minutes=offset)
+        )
     except (ValueError, OverflowError):
         return None

@@ -38,7 +38,9 @@ def typed_sheet(assignments: Sequence[str], schema: Schema, others: Sequence[str
         # A name may itself hold "=", so the longest known one wins.
         cuts = [i for i, sign in enumerate(assignment) if sign == "="]
         if not cuts:
-            raise SettingError(f"--at needs NAME=VALUE, as in --at {names[0]}=1; got {quoted(assignment)}.")
+            raise SettingError(
+                f"--at needs NAME=VALUE, as in --at {names[0]}=1; got {quoted(assignment)}."
+            )
         known = [(find_name(assignment[:i], [*names, *others], "the table"), i) for i in cuts[:20]]
         name, cut = next((pair for pair in reversed(known) if pair[0] is not None), (None, cuts[0]))
         if name is None:
@@ -51,5 +53,7 @@ def typed_sheet(assignments: Sequence[str], schema: Schema, others: Sequence[str
             f"--at gives no value for {listing([*map(quoted, lacking)])}. Give each one (an empty "
             f"value, as in --at {lacking[0]}=, is a gap), or choose the predictors with --columns."
         )
-    frame = pl.DataFrame({name: [cell or None] for name, cell in cells.items()}, dict.fromkeys(cells, pl.String))
+    frame = pl.DataFrame(
+        {name: [cell or None] for name, cell in cells.items()}, dict.fromkeys(cells, pl.String)
+    )
     return Sheet("--at", frame, frame, int, "", ",")

@@ -26,7 +26,11 @@ def parquet_files(path: str) -> list[str] | None:
     """The files of a folder or a glob; None if the path is neither."""
     if Path(path).is_dir():
         found = Path(path).rglob("*")
-        files = [str(each) for each in found if each.suffix in (".parquet", ".pq") and each.name[0] not in "._"]
+        files = [
+            str(each)
+            for each in found
+            if each.suffix in (".parquet", ".pq") and each.name[0] not in "._"
+        ]
     elif not Path(path).exists() and any(sign in path for sign in "*?["):
         files = glob.glob(path, recursive=True)
     else:
@@ -69,7 +73,9 @@ def read_sheet(path: str, wanted: Wanted) -> Sheet:
 
 def _open(path: str, source: str, stack: ExitStack) -> IO[bytes]:
     """A file that can be read twice. A pipe or a gzip file is copied to a temporary one."""
-    file: IO[bytes] = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
+    file: IO[bytes] = (
+        sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
+    )
     if path == STANDARD_INPUT or not file.seekable():
         copy = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(file, copy)
@@ -85,7 +91,9 @@ def _open(path: str, source: str, stack: ExitStack) -> IO[bytes]:
             while block := unpacked.read(1 << 22):
                 copy.write(block)
                 if copy.tell() > 2**30 + MOST_UNPACKED * size:
-                    raise DataError(f"{source} unpacks to over {MOST_UNPACKED} times its size. Unpack it first.")
+                    raise DataError(
+                        f"{source} unpacks to over {MOST_UNPACKED} times its size. Unpack it first."
+                    )
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise DataError(f"{source} is a damaged gzip file: {error}") from None
     copy.seek(0)
@@ -100,7 +108,9 @@ def _read_parquet(files: list[str], source: str, wanted: Wanted) -> Iterator[She
         for start in range(0, rows or 1, step):
             yield parquet_sheet(scan.slice(start, step).collect(), source, start)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise DataError(f"{source} cannot be read as Parquet: {str(error).splitlines()[0]}") from None
+        raise DataError(
+            f"{source} cannot be read as Parquet: {str(error).splitlines()[0]}"
+        ) from None
 
 
 def parquet_sheet(frame: pl.DataFrame, source: str, start: int) -> Sheet:

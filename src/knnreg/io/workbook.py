@@ -24,15 +24,26 @@ def read_workbook(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Shee
     except CalamineError as error:
         raise DataError(f"{source} cannot be opened as a workbook: {error}") from None
     source = f"{source}, sheet {quoted(name)}" if len(names) > 1 else source
-    numbered = [(number, row) for number, row in enumerate(rows, 1) if any(_text(cell).strip() for cell in row)]
+    numbered = [
+        (number, row)
+        for number, row in enumerate(rows, 1)
+        if any(_text(cell).strip() for cell in row)
+    ]
     if not numbered:
         raise DataError(f"{source} is empty.")
     scores = [header_score(map(_text, row), wanted.names) for _, row in numbered[:HEAD]]
     (line, header), *body = numbered[scores.index(max(scores)) :]
-    filled = [column for column in zip(header, *(row for _, row in body), strict=True) if any(cell != "" for cell in column)]
+    filled = [
+        column
+        for column in zip(header, *(row for _, row in body), strict=True)
+        if any(cell != "" for cell in column)
+    ]
     titles = column_names([_text(column[0]) for column in filled], f"{source}, row {line}")
     original = [_series(column[1:], keep_gaps=True) for column in filled]
-    cells = [_series(column[1:], keep_gaps=False) if each.dtype == pl.String else each for column, each in zip(filled, original, strict=True)]
+    cells = [
+        _series(column[1:], keep_gaps=False) if each.dtype == pl.String else each
+        for column, each in zip(filled, original, strict=True)
+    ]
     frames = (pl.DataFrame(dict(zip(titles, each, strict=True))) for each in (cells, original))
     yield Sheet(source, *frames, lambda row: body[row][0], "row")
 
@@ -48,10 +59,18 @@ def _choose(book: CalamineWorkbook, names: list[str], source: str, wanted: Wante
     matches = {}
     for name in names:
         head = book.get_sheet_by_name(name).to_python(nrows=HEAD)
-        matches[name] = max((header_score(map(_text, row), wanted.names) for row in head), default=(0, 0))
-    best = [name for name, (count, cells) in matches.items() if count == max(matches.values())[0] and cells]
+        matches[name] = max(
+            (header_score(map(_text, row), wanted.names) for row in head), default=(0, 0)
+        )
+    best = [
+        name
+        for name, (count, cells) in matches.items()
+        if count == max(matches.values())[0] and cells
+    ]
     if len(best) != 1:
-        raise DataError(f"{source} has the sheets {listed}. Name one with --sheet or --query-sheet.")
+        raise DataError(
+            f"{source} has the sheets {listed}. Name one with --sheet or --query-sheet."
+        )
     return best[0]
 
 
@@ -63,14 +82,22 @@ def _text(cell: Any) -> str:
 
 def _series(column: Sequence[Any], *, keep_gaps: bool) -> pl.Series:
     """In its own type if all its cells have one; otherwise as text."""
-    cells = [None if isinstance(cell, str) and (not cell or (not keep_gaps and is_gap(cell))) else cell for cell in column]
+    cells = [
+        None if isinstance(cell, str) and (not cell or (not keep_gaps and is_gap(cell))) else cell
+        for cell in column
+    ]
     kinds = set(map(type, cells)) - {type(None)}
     if kinds and kinds <= {int, float}:
         numbers = pl.Series(cells, dtype=pl.Float64, strict=False)
         whole = (numbers == numbers.floor()).all() and (numbers.abs() < EXACT_INTEGERS).all()
         return numbers.cast(pl.Int64) if whole else numbers
     if kinds == {dt.date, dt.datetime}:
-        return pl.Series([dt.datetime.combine(cell, dt.time()) if type(cell) is dt.date else cell for cell in cells])
+        return pl.Series(
+            [
+                dt.datetime.combine(cell, dt.time()) if type(cell) is dt.date else cell
+                for cell in cells
+            ]
+        )
     if len(kinds) == 1:
         return pl.Series(cells)
     return pl.Series([None if cell is None else _text(cell) for cell in cells], dtype=pl.String)

@@ -39,13 +39,17 @@ class Results:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
         if self._folder:
             self._folder.cleanup()
 
     def add(self, batch: pl.DataFrame) -> None:
         if self._batches and isinstance(last := self._batches[-1], pl.DataFrame):
-            self._folder = self._folder or tempfile.TemporaryDirectory(prefix=".knnreg-", dir=self._beside)
+            self._folder = self._folder or tempfile.TemporaryDirectory(
+                prefix=".knnreg-", dir=self._beside
+            )
             self._batches[-1] = path = Path(self._folder.name, str(len(self._batches)))
             with path.open("wb") as file:
                 last.write_ipc(file, compression="lz4")
@@ -64,10 +68,18 @@ class Results:
             for column in batch:
                 if column.dtype == pl.String and column.name not in text:
                     fitting = patterns.get(column.name, [WHOLE, PLAIN])
-                    patterns[column.name] = [each for each in fitting if column.str.contains(each).all()]
-        types = {name: pl.Int64 if WHOLE in fitting else pl.Float64 for name, fitting in patterns.items() if fitting}
+                    patterns[column.name] = [
+                        each for each in fitting if column.str.contains(each).all()
+                    ]
+        types = {
+            name: pl.Int64 if WHOLE in fitting else pl.Float64
+            for name, fitting in patterns.items()
+            if fitting
+        }
         for batch in self.batches():
-            yield pl.DataFrame({column.name: column.cast(types.get(column.name, column.dtype)) for column in batch})
+            yield pl.DataFrame(
+                {column.name: column.cast(types.get(column.name, column.dtype)) for column in batch}
+            )
 
 
 def write_stream(results: Results, file: IO[bytes], form: str, text: set[str]) -> None:
@@ -80,14 +92,22 @@ def write_stream(results: Results, file: IO[bytes], form: str, text: set[str]) -
         file.write(b"[]\n" if opening == b"[\n" else b"\n]\n")
         return
     for i, batch in enumerate(results.batches()):
-        names = _inert(pl.Series(batch.columns, dtype=pl.String))
-        inert = pl.DataFrame({name: _inert(_flat(column)) for name, column in zip(names, batch, strict=True)})
-        file.write(inert.write_csv(include_header=i == 0, separator="\t" if form == "tsv" else ",").encode())
+        file.write(as_csv(batch, header=i == 0, separator="\t" if form == "tsv" else ",").encode())
+
+
+def as_csv(frame: pl.DataFrame, *, header: bool, separator: str = ",") -> str:
+    names = _inert(pl.Series(frame.columns, dtype=pl.String))
+    inert = pl.DataFrame(
+        {name: _inert(_flat(column)) for name, column in zip(names, frame, strict=True)}
+    )
+    return inert.write_csv(include_header=header, separator=separator)
 
 
 def _flat(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
-        return pl.Series([None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String)
+        return pl.Series(
+            [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
+        )
     return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
 
 
@@ -98,12 +118,17 @@ def _inert(column: pl.Series) -> pl.Series:
     risky = column.str.contains(FORMULA)
     if not risky.any():
         return column
-    return ("'" + column).zip_with((risky & ~column.str.contains(SIGNED_NUMBER)).fill_null(False), column)
+    return ("'" + column).zip_with(
+        (risky & ~column.str.contains(SIGNED_NUMBER)).fill_null(False), column
+    )
 
 
 def write_file(results: Results, path: str, text: set[str]) -> None:
     form = format_of(path)
-    writers: dict[str, Callable[[Results, Path, set[str]], None]] = {"parquet": _write_parquet, "xlsx": _write_excel}
+    writers: dict[str, Callable[[Results, Path, set[str]], None]] = {
+        "parquet": _write_parquet,
+        "xlsx": _write_excel,
+    }
     with replacing(path) as draft:
         if form in writers:
             writers[form](results, draft, text)
@@ -124,14 +149,28 @@ def _write_excel(results: Results, path: Path, text: set[str]) -> None:
 
     names = next(results.batches()).columns
     if results.rows > EXCEL_ROWS or len(names) > EXCEL_COLUMNS:
-        raise DataError(f"An Excel sheet cannot hold {results.rows:,} rows of {len(names):,} cells. Write CSV or Parquet.")
-    options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True, "remove_timezone": True}
+        raise DataError(
+            f"An Excel sheet cannot hold {results.rows:,} rows of {len(names):,} cells. Write CSV or Parquet."
+        )
+    options = {
+        "constant_memory": True,
+        "strings_to_formulas": False,
+        "strings_to_urls": False,
+        "nan_inf_to_errors": True,
+        "remove_timezone": True,
+    }
     try:
         with xlsxwriter.Workbook(path, options) as book:
             sheet, row = book.add_worksheet("predictions"), 1
             sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-            styles = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
-            formats = {kind: book.add_format({"num_format": style}) for kind, style in styles.items()}
+            styles = {
+                pl.Date: "yyyy-mm-dd",
+                pl.Datetime: "yyyy-mm-dd hh:mm:ss",
+                pl.Time: "hh:mm:ss",
+            }
+            formats = {
+                kind: book.add_format({"num_format": style}) for kind, style in styles.items()
+            }
             sheet.write_row(0, 0, names, book.add_format({"bold": True}))
             sheet.set_column(0, len(names) - 1, 14)
             for batch in results.typed_batches(text):
@@ -141,8 +180,12 @@ def _write_excel(results: Results, path: Path, text: set[str]) -> None:
                     for j, cell in enumerate(cells):
                         # Excel keeps 15 digits, so a longer integer is written as text.
                         long = type(cell) is int and abs(cell) >= 10**15
-                        if cell is not None and sheet.write(row, j, str(cell) if long else cell, by_column[j]):
-                            raise DataError(f"Row {row} has a cell of over {EXCEL_CHARACTERS:,} characters. Write CSV or Parquet.")
+                        if cell is not None and sheet.write(
+                            row, j, str(cell) if long else cell, by_column[j]
+                        ):
+                            raise DataError(
+                                f"Row {row} has a cell of over {EXCEL_CHARACTERS:,} characters. Write CSV or Parquet."
+                            )
                     row += 1
     except xlsxwriter.exceptions.FileCreateError as error:
         raise error.args[0] from None

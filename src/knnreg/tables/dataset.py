@@ -58,6 +58,11 @@ class Dataset:
             return self.exposure if self.counts is None else self.counts
         return self.counts * self.exposure
 
+    def target_name(self, target: int = 0) -> str:
+        if self.target_names:
+            return str(self.target_names[target])
+        return "y" if self.flat else f"y{target + 1}"
+
     def take(self, rows: Ints, *, values: bool = True) -> "Dataset":
         return replace(
             self,

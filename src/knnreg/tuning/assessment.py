@@ -53,13 +53,14 @@ class Assessor:
     data: Dataset
     plan: Plan
     splits: Splits
+    tick: Callable[[], None] | None = None
 
     def __call__(self) -> Assessment:
         return self._assessment
 
     @cached_property
     def _assessment(self) -> Assessment:
-        return assess(self.data, self.plan, self.splits)
+        return assess(self.data, self.plan, self.splits, self.tick or (lambda: None))
 
 
 def outer_splits(rows: int, plan: Plan, splits: Splits) -> list[Split]:
@@ -95,7 +96,8 @@ def assess(
     held = replace(
         data,
         values=None,
-        labels=None, positions=None,
+        labels=None,
+        positions=None,
         **{name: pooled(name) for name in ("targets", "counts", "exposure")},
     )  # type: ignore[arg-type]
     predicted = np.concatenate(predictions)

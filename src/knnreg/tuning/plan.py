@@ -7,6 +7,7 @@ from typing import Any
 
 from knnreg.errors import SettingError
 from knnreg.settings import Settings
+from knnreg.tables.dataset import Reading
 from knnreg.tuning.scores import Scoring
 
 LEARNING_QUERIES, TEXTBOOK_QUERIES = 3000, 50_000
@@ -33,11 +34,24 @@ class Plan:
         """The most rows that are predicted to score a candidate."""
         return self.max_queries or (LEARNING_QUERIES if self.learn else TEXTBOOK_QUERIES)
 
+    def __post_init__(self) -> None:
+        for scheme in self.schemes or ():
+            replace(self.base, weights=scheme)  # which checks it
+
+    def reading(self) -> Reading:
+        readings = [settings.reading for settings in self.geometries()]
+        if len({(each.categorical is True, each.distances) for each in readings}) > 1:
+            raise SettingError('"hamming" and "precomputed" cannot be tried beside other metrics.')
+        return readings[0]._replace(gaps=all(each.gaps for each in readings))
+
     def geometries(self) -> list[Settings]:
         """Scaling touches only the metrics that have no geometry of their own."""
         found = []
         for metric, p, scale in product(self.metrics, self.ps or [2], self.scales):
             settings = replace(self.base, metric=metric, p=p, scale=None)
+            replace(
+                self.base, metric="minkowski", metric_params=None, scale=scale
+            )  # which checks it
             if settings.recipe and settings.recipe.scaled and not settings.recipe.shared:
                 settings = replace(settings, scale=scale)
             found.append(settings)

@@ -45,6 +45,7 @@ class Tuned:
     model: Model
     results: list[Result]
     best: int
+    scoring: str  # its name
 
     def assessment_if_possible(self) -> Any:
         """None if there are too few rows to hold some out."""
@@ -83,8 +84,9 @@ def tune(
     best = tuner.best()
     settings = replace(plan.base, **tuner.results[best].settings)
     learns = settings.adjustment.active or settings.metric == "learned"
+    model = Model.fit(data, settings, learned=learned if learns else None)
     return Tuned(
-        Model.fit(data, settings, learned=learned if learns else None), tuner.results, best
+        model, tuner.results, best, plan.scoring if isinstance(plan.scoring, str) else "score"
     )
 
 

@@ -1,0 +1,3 @@
+from knnreg.cli.main import main
+
+main()

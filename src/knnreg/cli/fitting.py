@@ -1,0 +1,286 @@
+"""Gets a model from the command line: from a model file, from stated settings, or by tuning."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from knnreg.cli import terminal
+from knnreg.cli.options import Options, assignments, flag, number, read_ks, split
+from knnreg.errors import DataError, QueryError, SettingError, counted, listing, quoted
+from knnreg.explain import words
+from knnreg.explain.profile import profile_of
+from knnreg.io.container import is_model_file
+from knnreg.io.conventions import Conventions
+from knnreg.io.notation import DATE_ORDERS, DECIMAL_MARKS
+from knnreg.io.reading import read_sheet
+from knnreg.io.sheet import Sheet, Wanted, key
+from knnreg.io.training_file import Roles, TrainingFile, read_training
+from knnreg.model import Model
+from knnreg.retrieval import check_k
+from knnreg.settings import Settings, require_one_of
+from knnreg.tables.cells import Coded, coded
+from knnreg.tables.schema import infer_schema
+from knnreg.tables.table import Table
+
+if TYPE_CHECKING:
+    from knnreg.tuning.folds import Splits
+    from knnreg.tuning.plan import Plan
+    from knnreg.tuning.tuner import Tuned
+
+SCORINGS = {
+    "mse": "neg_mean_squared_error",
+    "rmse": "neg_mean_squared_error",
+    "mae": "neg_mean_absolute_error",
+    "r2": "r2",
+}
+FOR_TUNING = ("cv", "groups", "time", "scoring", "one_se", "no_learn")
+FOR_A_SAVED_MODEL = ("target", "k", "weights", "ties", "jobs", "query_sheet", "decimal", "dates")
+
+
+@dataclass
+class Fitted:
+    model: Model
+    conventions: Conventions
+    file: TrainingFile | None = None
+    tuned: "Tuned | None" = None
+
+    def name_row(self, row: int) -> str:
+        labels = self.model.data.labels
+        if self.file is None:
+            return f"row {row if labels is None else labels[row]}"
+        return f"{self.file.sheet.unit} {self.file.sheet.line_of(int(self.file.rows[row]))}"
+
+    @contextmanager
+    def naming(self, name_query: Any) -> Iterator[None]:
+        """Errors speak of lines in files, where Python's speak of positions."""
+        try:
+            yield
+        except QueryError as error:
+            raise DataError(error.describe(name_query, self.name_row)) from None
+
+    def query_conventions(self, *, typed: bool = False) -> Conventions:
+        """A number that is typed has a decimal point, unless the table shows otherwise."""
+        evident = self.conventions.evident
+        return Conventions(
+            self.conventions.stated,
+            evident | ({"point"} if typed and "comma" not in evident else set()),
+        )
+
+
+def conventions_of(options: Options) -> Conventions:
+    require_one_of("--decimal", options.decimal, [None, *DECIMAL_MARKS])
+    require_one_of("--dates", options.dates, [None, *DATE_ORDERS])
+    return Conventions({each for each in (options.decimal, options.dates) if each})
+
+
+def obtain(
+    path: str, options: Options, *, tune: bool = False, assess: bool = False, as_text: bool = False
+) -> Fitted:
+    """With `assess`, a tuned model also gets its held-out errors; `as_text` keeps the table's cells."""
+    if is_model_file(path):
+        return _load(path, options)
+    conventions, tuning = conventions_of(options), tune or options.k is None
+    if not tuning and (extra := [name for name in options.given() if name in FOR_TUNING]):
+        raise SettingError(
+            f"{flag(extra[0])} is for choosing settings, and -k states them. Leave one out, or use knnreg tune."
+        )
+    if options.target is None:
+        raise SettingError("Name the column to predict with --target.")
+    first = roles_of(options, None)
+    sheet = read_sheet(
+        path, Wanted(first.names, options.sheet, None, None if as_text else first.text)
+    )
+    roles = roles_of(options, sheet)
+    if tuning:
+        plan = plan_of(options, sheet)
+        file = read_training(sheet, roles, plan.reading(), conventions)
+        tuned = run_tuning(file, plan, options, assess=assess)
+        return Fitted(tuned.model, conventions, file, tuned)
+    settings = settings_of(options, sheet)
+    file = read_training(sheet, roles, settings.reading, conventions)
+    for k in read_ks(options.k or ""):
+        check_k(k, file.data)
+    return Fitted(Model.fit(file.data, settings, name_row=file.name_row), conventions, file)
+
+
+def _load(path: str, options: Options) -> Fitted:
+    from knnreg.io.model_file import load_model
+
+    if fixed := [name for name in options.given() if name not in FOR_A_SAVED_MODEL]:
+        raise SettingError(
+            f"{path} is a fitted model, so {flag(fixed[0])} cannot change it. Fit the table again."
+        )
+    model, tuned, _ = load_model(path)
+    if (
+        options.target
+        and model.data.target_names
+        and key(options.target) != key(words.target_name(model))
+    ):
+        raise SettingError(
+            f"{path} predicts {quoted(words.target_name(model))}, not {quoted(options.target)}."
+        )
+    changes = {
+        "n_neighbors": options.k and read_ks(options.k)[-1],
+        "weights": _one(options.weights, "weights"),
+        "ties": options.ties,
+        "n_jobs": options.jobs,
+    }
+    restated = model.restated(
+        **{name: value for name, value in changes.items() if value is not None}
+    )
+    unchanged = restated.settings.weighting == model.settings.weighting
+    return Fitted(restated, conventions_of(options), None, tuned if unchanged else None)
+
+
+def roles_of(options: Options, sheet: Sheet | None) -> Roles:
+    def names(values: list[str] | None) -> list[str]:
+        return split(values, lambda value: sheet is not None and sheet.find(value) is not None)
+
+    return Roles(
+        options.target or "",
+        names(options.columns),
+        names(options.ignore),
+        options.id,
+        names(options.categorical),
+        {
+            name: split([levels])
+            for name, _, levels in (each.partition("=") for each in options.ordered or ())
+        },
+        options.count,
+        options.exposure,
+        options.groups,
+        options.time,
+    )
+
+
+def _one(values: list[str] | None, name: str) -> str | None:
+    listed = split(values)
+    if len(listed) > 1:
+        raise SettingError(
+            f"With -k, {flag(name)} takes one value. To choose among several, use knnreg tune."
+        )
+    return listed[0].lower() if listed else None
+
+
+def _scale(name: str) -> str | None:
+    return None if name.lower() == "none" else name.lower().replace("-", "")
+
+
+def _base(options: Options, sheet: Sheet) -> Settings:
+    def by_column(name: str) -> dict[str, float] | None:
+        given = assignments(
+            split(getattr(options, name), lambda value: value.count("=") == 1), name
+        )
+        return {
+            sheet.require(column): number(value, name) for column, value in given.items()
+        } or None
+
+    return Settings(
+        missing=options.missing or "allow",
+        ties=options.ties or "average",
+        algorithm=options.algorithm or "auto",
+        recall=0.95 if options.recall is None else options.recall,
+        n_jobs=options.jobs,
+        cyclic=by_column("cyclic"),
+        column_weights=by_column("column_weights"),
+        geographic=[sheet.require(name) for name in split(options.geographic)] or None,
+    )
+
+
+def settings_of(options: Options, sheet: Sheet) -> Settings:
+    p, metric = _one(options.p, "p"), _one(options.metric, "metric") or "minkowski"
+    if p and metric != "minkowski":
+        raise SettingError(
+            f"--p belongs to the Minkowski distance, and --metric is {metric}. Leave one out."
+        )
+    return replace(
+        _base(options, sheet),
+        n_neighbors=read_ks(options.k or "")[-1],
+        weights=_one(options.weights, "weights") or "uniform",
+        metric=metric,
+        p=number(p or "2", "p"),
+        scale=_scale(_one(options.scale, "scale") or "auto"),
+        adjust=None if options.adjust == "none" else options.adjust,
+    )
+
+
+def plan_of(options: Options, sheet: Sheet) -> "Plan":
+    from knnreg.tuning.plan import Plan
+
+    if options.adjust:
+        raise SettingError(
+            "--adjust goes with -k. Tuning tries adjustments itself, unless --no-learn."
+        )
+    require_one_of("--scoring", options.scoring or "mse", SCORINGS)
+    return Plan(
+        _base(options, sheet),
+        ks=read_ks(options.k) if options.k else None,
+        schemes=[name.lower() for name in split(options.weights)] or None,
+        metrics=[name.lower() for name in split(options.metric)] or ["minkowski"],
+        ps=[number(p, "p") for p in split(options.p)] or None,
+        scales=[_scale(name) for name in split(options.scale)] or ["standard"],
+        learn=not options.no_learn,
+        scoring=SCORINGS[options.scoring or "mse"],
+        one_standard_error=options.one_se,
+    )
+
+
+def _splits(file: TrainingFile, options: Options) -> "Splits":
+    from knnreg.tuning import folds
+
+    cv, roles, rows = options.cv or "loo", file.roles, len(file.data)
+    if cv != "loo" and not (cv.isascii() and cv.isdecimal() and len(cv) < 10 and int(cv) > 1):
+        raise SettingError(f"--cv must be loo, or a number of folds from 2 up; got {quoted(cv)}.")
+    if roles.groups and roles.time:
+        raise SettingError("Folds can follow --groups or --time, but not both.")
+    if roles.groups:
+        codes = coded(file.extras[roles.groups]).codes
+        return folds.grouped(
+            codes, max(2, min(5, len(np.unique(codes)))) if cv == "loo" else int(cv)
+        )
+    if roles.time:
+        if isinstance(times := file.extras[roles.time], Coded):
+            raise DataError(f"--time needs numbers or dates, and {quoted(roles.time)} holds text.")
+        schema, table = infer_schema(
+            Table("--time", (roles.time,), [times], None, file.name_row), ()
+        )
+        return folds.time_ordered(schema.values(table)[:, 0], 5 if cv == "loo" else int(cv))
+    return None if cv == "loo" else folds.shuffled(rows, int(cv), 0)
+
+
+def run_tuning(file: TrainingFile, plan: "Plan", options: Options, *, assess: bool) -> "Tuned":
+    from knnreg.tuning.assessment import Assessor, outer_splits
+    from knnreg.tuning.tuner import STEPS, tune
+
+    data, splits = file.data, _splits(file, options)
+    tunings = 1 + (len(outer_splits(len(data), plan, splits)) if assess and len(data) > 1 else 0)
+    with terminal.progress("Tuning", tunings * (STEPS if plan.learn else 1)) as advance:
+        tuned = tune(data, plan, splits, advance)
+        tuned.model.notes["assessment"] = Assessor(data, plan, splits, advance if assess else None)
+        if assess:
+            tuned.assessment_if_possible()
+    return tuned
+
+
+def announce(fitted: Fitted, ks: list[int] | None = None, *, swamping: bool = True) -> None:
+    """The settings line, and whatever else was decided about the table."""
+    model, file, schema = fitted.model, fitted.file, fitted.model.data.schema
+    line = ("chose " if fitted.tuned and file else "") + words.describe(model, ks)
+    categories = [
+        schema.title(j) for j, column in enumerate(schema.columns) if column.kind == "category"
+    ]
+    line += f"; from {listing([schema.title(j) for j in range(len(schema))])}"
+    if categories:
+        line += f"; as categories: {listing(categories)}"
+    if file and file.labels:
+        line += f"; row labels, not predictors: {listing([name or 'the unnamed first column' for name in file.labels])}"
+    if file and len(file.rows) < len(file.sheet):
+        line += f"; left out {counted(len(file.sheet) - len(file.rows), 'row')} with no {file.roles.target}"
+    terminal.say(line)
+    if swamping and (found := profile_of(model).swamping()):
+        terminal.say(
+            f"warning: {found[0]} If that is not meant, pass --scale minmax or --scale standard."
+        )

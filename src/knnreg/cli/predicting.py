@@ -1,0 +1,232 @@
+"""`knnreg predict`: one prediction for each query, in order, a batch at a time."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from knnreg.arrays import Floats, Ints
+from knnreg.cli import terminal
+from knnreg.cli.fitting import Fitted
+from knnreg.cli.options import Options
+from knnreg.errors import DataError, counted
+from knnreg.explain import words
+from knnreg.explain.document import Grid, Paragraph
+from knnreg.explain.profile import Profile
+from knnreg.io.query_file import read_queries, titles, typed_sheet
+from knnreg.io.reading import read_sheets
+from knnreg.io.sheet import Sheet, Wanted
+from knnreg.io.writing import Results, write_file, write_stream
+from knnreg.model import Model
+from knnreg.sources import Source, training_source, values_source
+from knnreg.tables.dataset import Dataset
+from knnreg.tables.table import Table, is_sparse
+
+BATCH_CELLS = 1 << 20
+MOST_SHOWN, MOST_COLUMNS_SHOWN = 50, 6
+NO_ANSWER = "no prediction: too few comparable rows"
+
+
+def query_sheets(
+    fitted: Fitted, path: str | None, at: Sequence[str], options: Options, *, batches: bool
+) -> Iterator[tuple[Sheet, Table]]:
+    schema = fitted.model.data.schema
+    conventions = fitted.query_conventions(typed=bool(at))
+    if at:
+        sheets: Any = [
+            typed_sheet(at, schema, fitted.file.sheet.cells.columns if fitted.file else ())
+        ]
+    else:
+        batch = max(1024, BATCH_CELLS // len(schema)) if batches else None
+        sheets = read_sheets(path or "", Wanted(titles(schema), options.query_sheet, batch))
+    rows = 0
+    for sheet in sheets:
+        if len(sheet):
+            rows += len(sheet)
+            yield sheet, read_queries(sheet, schema, conventions)
+    if not rows:
+        raise DataError(f"{path} has a header but no rows to predict.")
+
+
+@dataclass
+class Answers:
+    """Predictions, with bounds if a level is given, and notes on the rows that need one."""
+
+    columns: Floats  # (rows, 1 or 3, targets)
+    notes: dict[int, str]
+
+
+def answer(model: Model, source: Source, level: float | None, profile: Profile) -> Answers:
+    source.nearest, targets = np.full(source.size, np.nan), len(model.data.targets)
+    if level is None:
+        columns = model.predict(source).reshape(source.size, 1, targets)
+    else:
+        from knnreg.tuning.intervals import bounds
+        from knnreg.tuning.widths import PREDICTION, signs_of
+
+        signs = signs_of(model, source)
+        columns = np.concatenate(
+            [signs[:, None, :, PREDICTION], bounds(model, signs, level)], axis=1
+        )
+    notes = (
+        profile.flags(source.values(slice(None)), source.nearest)
+        if source.own is None and profile.has_columns
+        else {}
+    )
+    return Answers(
+        columns,
+        notes | dict.fromkeys(np.flatnonzero(np.isnan(columns[:, 0, 0])).tolist(), NO_ANSWER),
+    )
+
+
+def table_source(model: Model, table: Table) -> Source:
+    source = model.source(table)
+    if is_sparse(model.data.values):
+        return source
+    return replace(values_source(source.values(slice(None))), name_row=table.row)
+
+
+def _own_rows(
+    fitted: Fitted, level: float | None, profile: Profile, advance: Callable[[int], None]
+) -> Answers:
+    """Rows with a target are predicted from the others; those with none, from all of them."""
+    file, model = fitted.file, fitted.model
+    assert file is not None
+    blank: Ints = np.setdiff1d(np.arange(len(file.sheet)), file.rows)
+    parts = [(file.rows, training_source(model.locator, np.arange(len(file.rows))))]
+    if len(blank):
+        parts.append((blank, table_source(model, file.predictors.take(blank))))
+    answers = Answers(np.empty((len(file.sheet), 1 if level is None else 3, 1)), {})
+    for rows, source in parts:
+        source.lenient, source.progress = True, advance
+        with fitted.naming(lambda query, rows=rows: file.sheet.name_row(int(rows[query]))):
+            some = answer(model, source, level, profile)
+        answers.columns[rows] = some.columns
+        answers.notes |= {int(rows[query]): note for query, note in some.notes.items()}
+    return answers
+
+
+class Output:
+    """Gathers the answers beside their queries' own cells, and writes them all at the end."""
+
+    def __init__(self, data: Dataset, results: Results) -> None:
+        self.data, self.results = data, results
+        self.added: list[str] = []
+        self.flagged, self.first_flag = 0, ""
+
+    def add(self, sheet: Sheet, answers: Answers) -> None:
+        data, kinds = self.data, ("prediction", "lower", "upper")[: answers.columns.shape[1]]
+        suffixes = (
+            [""]
+            if len(data.targets) == 1
+            else [f"_{data.target_name(j)}" for j in range(len(data.targets))]
+        )
+        columns = {
+            kind + suffix: pl.Series(
+                np.ascontiguousarray(answers.columns[:, i, j]), nan_to_null=True
+            )
+            for j, suffix in enumerate(suffixes)
+            for i, kind in enumerate(kinds)
+        }
+        rows = sorted(answers.notes)
+        columns["note"] = pl.repeat(None, len(sheet), dtype=pl.String, eager=True)
+        if rows:
+            columns["note"] = columns["note"].scatter(rows, [answers.notes[row] for row in rows])
+            self.first_flag = (
+                self.first_flag or f"{sheet.name_row(rows[0])}: {answers.notes[rows[0]]}"
+            )
+            self.flagged += len(rows)
+        self.added = [_unused(name, sheet.original.columns) for name in columns]
+        self.results.add(
+            sheet.original.hstack(
+                [
+                    column.alias(name)
+                    for name, column in zip(self.added, columns.values(), strict=True)
+                ]
+            )
+        )
+
+    def write(self, path: str | None, form: str | None, notes: bool | None) -> None:
+        if not (self.flagged if notes is None else notes):
+            self.results.dropped.add(self.added[-1])
+        if self.added[0] not in ("prediction", f"prediction_{self.data.target_name()}"):
+            terminal.say(
+                f'the queries have a column "prediction" already, so ours is "{self.added[0]}"'
+            )
+        if self.flagged:
+            terminal.say(
+                f"warning: {self.first_flag}"
+                + (f"; {counted(self.flagged, 'row')} have a note" if self.flagged > 1 else "")
+            )
+        schema = self.data.schema
+        text = {
+            self.added[-1],
+            *(
+                schema.title(j)
+                for j, each in enumerate(schema.columns)
+                if any(isinstance(level, str) for level in each.levels)
+            ),
+        }
+        if path:
+            write_file(self.results, path, text)
+        elif (form or ("table" if sys.stdout.isatty() else "csv")) == "table":
+            self._show(whole=form == "table")
+        else:
+            write_stream(self.results, terminal.results_stream(), form or "csv", text)
+
+    def _show(self, *, whole: bool) -> None:
+        """A screen holds the first rows, and of a wide table the first columns, unless all are asked for."""
+        batches = self.results.batches()
+        frame = pl.concat(batches) if whole else next(batches).head(MOST_SHOWN)
+        own = [name for name in frame.columns if name not in self.added]
+        names = [
+            *own[: None if whole and len(own) <= 12 else MOST_COLUMNS_SHOWN],
+            *(name for name in frame.columns if name in self.added),
+        ]
+        cells = [
+            [
+                ""
+                if cell is None
+                else words.number(cell)
+                if name in self.added[:-1]
+                else words.cell(cell)
+                for cell in frame[name].to_list()
+            ]
+            for name in names
+        ]
+        blocks: list[Any] = [Grid(names, list(zip(*cells, strict=True)), left=0)]
+        if frame.height < self.results.rows or len(names) < frame.width:
+            shown = f"{frame.height:,} of {counted(self.results.rows, 'row')} and {len(names)} of {frame.width} columns"
+            blocks.append(Paragraph(f"Showing {shown}. For all, use -o FILE or --format csv."))
+        terminal.show(blocks)
+
+
+def _unused(name: str, taken: Sequence[str]) -> str:
+    return next(
+        each
+        for each in (name, *(f"{name}_{i}" for i in range(2, len(taken) + 3)))
+        if each not in taken
+    )
+
+
+def gather(
+    fitted: Fitted,
+    queries: Iterator[tuple[Sheet, Table]] | None,
+    level: float | None,
+    output: Output,
+) -> None:
+    model, profile = fitted.model, Profile(fitted.model)
+    if queries is None:
+        assert fitted.file is not None
+        with terminal.progress("Predicting", len(fitted.file.sheet)) as advance:
+            output.add(fitted.file.sheet, _own_rows(fitted, level, profile, advance))
+        return
+    with terminal.progress("Predicting", None) as advance:
+        for sheet, table in queries:
+            source, profile.queries = table_source(model, table), len(sheet)
+            source.lenient, source.progress = bool(sheet.unit), advance
+            with fitted.naming(sheet.name_row if sheet.unit else lambda _: "the query"):
+                output.add(sheet, answer(model, source, level, profile))

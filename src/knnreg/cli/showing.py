@@ -1,0 +1,169 @@
+"""`knnreg explain`, `tune` and `report`: documents and pictures."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from knnreg.cli import terminal
+from knnreg.cli.fitting import Fitted
+from knnreg.errors import DataError, QueryError, SettingError
+from knnreg.explain.explanation import Explanation
+from knnreg.explain.formats import render
+from knnreg.explain.working import explain
+from knnreg.io.atomic import replacing
+from knnreg.io.sheet import Sheet
+from knnreg.tables.table import Table
+
+DOCUMENTS = {
+    ".txt": "table",
+    ".md": "markdown",
+    ".tex": "latex",
+    ".html": "html",
+    ".json": "json",
+    ".csv": "csv",
+}
+PICTURES = (".png", ".svg", ".pdf")
+PAGE = '<!doctype html>\n<meta charset="utf-8">\n<title>knnreg</title>\n<body style="font-family: system-ui">\n'
+
+
+def document_format(path: str | None, form: str | None) -> str:
+    from knnreg.settings import require_one_of
+
+    form = "table" if form == "text" else form
+    require_one_of("--format", form or "table", DOCUMENTS.values())
+    if path is not None and form is None and Path(path).suffix.lower() not in DOCUMENTS:
+        raise SettingError(f"The extension of {path} must be one of {', '.join(DOCUMENTS)}.")
+    return form or (DOCUMENTS[Path(path).suffix.lower()] if path else "table")
+
+
+def check_picture(path: str) -> None:
+    import knnreg.plots  # noqa: F401  (fails now, before any work, if Matplotlib is missing)
+
+    if Path(path).suffix.lower() not in PICTURES:
+        raise SettingError(f"The extension of {path} must be one of {', '.join(PICTURES)}.")
+
+
+def deliver(text: str, path: str | None) -> None:
+    if path is None:
+        terminal.write(text)
+        return
+    with replacing(path) as draft:
+        draft.write_text(text, "utf-8")
+
+
+def deliver_document(
+    blocks: Sequence[Any],
+    record: Callable[[], Any],
+    frame: Callable[[], Any],
+    form: str,
+    path: str | None,
+) -> None:
+    if form == "json":
+        deliver(json.dumps(record(), indent=2, default=str) + "\n", path)
+    elif form == "csv":
+        from knnreg.io.writing import as_csv
+
+        deliver(as_csv(frame(), header=True), path)
+    elif form == "table" and path is None:
+        terminal.show(blocks)
+    else:
+        deliver(
+            render(blocks, "text", 100) + "\n"
+            if form == "table"
+            else PAGE * (form == "html") + render(blocks, form),
+            path,
+        )
+
+
+def draw(path: str, painters: Sequence[Callable[[Any], Any]]) -> None:
+    import warnings
+
+    from matplotlib.figure import Figure
+
+    figure = Figure((5.6 * len(painters), 4.2), dpi=130, layout="constrained")
+    for paint, ax in zip(
+        painters, figure.subplots(1, len(painters), squeeze=False)[0], strict=True
+    ):
+        paint(ax)
+    with replacing(path) as draft, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(draft, format=Path(path).suffix[1:].lower())
+
+
+def explain_one(
+    fitted: Fitted, sheet: Sheet, table: Table, row: int | None, ks: list[int] | None
+) -> Explanation:
+    if row is None and len(sheet) > 1:
+        raise SettingError(
+            f"{sheet.source} has {len(sheet):,} queries. Pick one with --row, or use knnreg report."
+        )
+    if row is not None and not 1 <= row <= len(sheet):
+        raise SettingError(f"--row must be from 1 to {len(sheet):,}; got {row}.")
+    place = (row or 1) - 1
+    with fitted.naming(lambda _: sheet.name_row(place) if sheet.unit else "the query"):
+        return explain(fitted.model, table.take(np.array([place])), ks)
+
+
+def draw_explanation(fitted: Fitted, explanation: Explanation, path: str) -> None:
+    from knnreg.plots import plot_fit, plot_neighbors
+
+    model, ks = fitted.model, [step.k for step in explanation.steps]
+    painters: list[Callable[[Any], Any]] = [lambda ax: plot_neighbors(model, explanation, ax=ax)]
+    if len(model.data.schema) == 1 and not model.data.schema.kinds & {"category", "boolean"}:
+        painters.append(lambda ax: plot_fit(model, ks[:: -(-len(ks) // 6)], ax))
+    draw(path, painters)
+
+
+def draw_tuning(fitted: Fitted, path: str) -> None:
+    from knnreg.plots import plot_error, plot_predictions, plot_weights
+
+    tuned = fitted.tuned
+    plots = [
+        plot_error,
+        plot_weights,
+        *[plot_predictions] * bool(tuned and tuned.assessment_if_possible()),
+    ]
+    draw(path, [lambda ax, plot=plot: plot(tuned, ax) for plot in plots])  # type: ignore[misc]
+
+
+def write_report(
+    fitted: Fitted, queries: Iterator[tuple[Sheet, Table]], level: float | None, path: str
+) -> None:
+    from knnreg.explain.report import MOST_QUERIES, Entry, report, slider_ks
+    from knnreg.tuning.intervals import predict_interval
+
+    model, entries = fitted.model, []
+    lenient = model.restated(ties="average") if model.settings.ties == "error" else model
+    label = fitted.file and (fitted.file.roles.label or next(iter(fitted.file.labels), None))
+    for sheet, table in queries:
+        if len(entries) + len(sheet) > MOST_QUERIES:
+            raise DataError(
+                f"A report holds at most {MOST_QUERIES} queries, and {sheet.source} has more. Use knnreg predict."
+            )
+        labels = sheet.original[name] if label and (name := sheet.find(label)) else None
+        source = model.source(table)
+        source.lenient = True
+        with fitted.naming(sheet.name_row):
+            answered = ~np.isnan(model.predict(source).reshape(len(sheet), -1)[:, 0])
+            bounds = level and predict_interval(model, source, level).reshape(len(sheet), 2, -1)
+        with terminal.progress("Explaining", len(sheet)) as advance:
+            for row in range(len(sheet)):
+                title = f"Query {len(entries) + 1}" + ("" if labels is None else f": {labels[row]}")
+                explanation = (
+                    _explained(lenient, table.take(np.array([row])), slider_ks(model))
+                    if answered[row]
+                    else None
+                )
+                entries.append(Entry(title, explanation, bounds[row, :, 0] if level else None))
+                advance()
+    deliver(report(model, fitted.tuned, entries, level), path)
+
+
+def _explained(model: Any, query: Table, ks: list[int]) -> Explanation:
+    try:
+        return explain(model, query, ks)
+    except QueryError:  # too few rows are comparable for the larger k
+        return explain(model, query, [k for k in ks if k <= model.settings.n_neighbors])

@@ -1,0 +1,69 @@
+"""Everything that reaches the screen: notes, progress and tables."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from knnreg.errors import visible
+
+PATIENCE = 1.0  # seconds before a progress bar appears
+
+
+def say(text: str) -> None:
+    print(f"knnreg: {visible(text)}", file=sys.stderr, flush=True)
+
+
+def write(text: str) -> None:
+    """In UTF-8 whatever the locale, like every file that we write."""
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.flush()
+
+
+class _Screen:
+    """Control characters in a cell must not reach a terminal, even as CSV."""
+
+    def write(self, data: bytes) -> None:
+        lines = ["\t".join(map(visible, line.split("\t"))) for line in data.decode().split("\n")]
+        write("\n".join(lines))
+
+
+def results_stream() -> Any:
+    return _Screen() if sys.stdout.isatty() else sys.stdout.buffer
+
+
+def show(blocks: Sequence[Any]) -> None:
+    from rich.console import Console
+
+    from knnreg.explain.formats import render, renderables
+
+    if sys.stdout.isatty():
+        Console().print(*renderables(blocks), sep="\n")
+    else:
+        write(render(blocks, "text", 100) + "\n")
+
+
+@contextmanager
+def progress(label: str, total: int | None) -> Iterator[Callable[..., None]]:
+    """Yields a function that advances a bar. It shows only on a terminal, and only for long work."""
+    if not sys.stderr.isatty():
+        yield lambda steps=1: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    amount = bars.TaskProgressColumn() if total else bars.TextColumn("{task.completed:,.0f} rows")
+    columns = bars.TextColumn(label), bars.BarColumn(), amount, bars.TimeElapsedColumn()
+    bar = bars.Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    )
+    task, timer = bar.add_task(label, total=total), threading.Timer(PATIENCE, bar.start)
+    timer.start()
+    try:
+        yield lambda steps=1: bar.advance(task, steps)
+    finally:
+        timer.cancel()
+        timer.join()
+        if bar.live.is_started:
+            bar.stop()

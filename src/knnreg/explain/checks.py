@@ -1,0 +1,166 @@
+"""What a careful analyst would check before trusting a prediction."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from knnreg.arrays import Floats
+from knnreg.errors import listing
+from knnreg.explain import words
+from knnreg.explain.explanation import Check, Explanation, Position
+from knnreg.explain.parts import pair_with
+from knnreg.explain.profile import CONCENTRATED, FAR, concentration, profile_of
+from knnreg.locators import PointLocator
+from knnreg.model import Model
+from knnreg.nearest import k_nearest
+from knnreg.sources import Batch, values_source
+from knnreg.tables.columns import UNSEEN
+
+EDGE = 0.1  # of the range; a query this near an end, with few rows beyond it, is near the boundary
+FEW_BEYOND = 0.05
+INTERIOR = "interior"
+
+
+def positions_of(model: Model, query: Floats, neighbors: Floats) -> list[Position]:
+    profile, positions = profile_of(model), []
+    for j in profile.numeric:
+        value, low, high, ordered = (
+            query[j],
+            profile.extent.low[j],
+            profile.extent.high[j],
+            profile.sorted_sample[:, j],
+        )
+        if np.isnan(value) or np.isnan(low):
+            continue
+        few, edge = max(1, FEW_BEYOND * len(ordered)), EDGE * (high - low)
+        if not low <= value <= high:
+            verdict = "below the range" if value < low else "above the range"
+        elif value - low < edge and (ordered < value).sum() <= few:
+            verdict = "near the lower boundary"
+        elif high - value < edge and (ordered > value).sum() <= few:
+            verdict = "near the upper boundary"
+        else:
+            verdict = INTERIOR
+        sides = (
+            int(side.sum())
+            for side in (neighbors[:, j] < value, neighbors[:, j] == value, neighbors[:, j] > value)
+        )
+        positions.append(Position(j, verdict, float(low), float(high), *sides))
+    return positions
+
+
+def checks_of(model: Model, explanation: Explanation, batch: Batch, target: int) -> Iterator[Check]:
+    step, rows, schema = explanation.steps[-1], explanation.listing, explanation.schema
+    targets = rows.targets[step.places]
+    low, high, mean = (
+        words.number(each) for each in (targets.min(), targets.max(), step.weights @ targets)
+    )
+    average = "average" if step.adjustments is None else "unadjusted average"
+    if len(targets) > 1:
+        yield Check(
+            "range",
+            False,
+            f"The {average}, {mean}, lies between the smallest and the largest neighbor, {low} and {high}.",
+        )
+    if step.held_back:
+        yield Check(
+            "held",
+            True,
+            "The adjustments led outside the range of the training targets, so the prediction is held at its end.",
+        )
+    yield from _position_checks(explanation)
+    for j, value in enumerate(explanation.query):
+        if (
+            j in profile_of(model).counting
+            and schema.columns[j].kind == "category"
+            and value == UNSEEN
+        ):
+            yield Check(
+                "unseen",
+                True,
+                f"No training row has the query's level of {schema.title(j)}, so it differs from them all.",
+            )
+    if gaps := [schema.title(j) for j in np.flatnonzero(np.isnan(explanation.query))]:
+        yield Check("missing", False, f"The query has no value for {listing(gaps)}.")
+    yield from _distance_checks(model, explanation, batch)
+    if swamping := profile_of(model).swamping():
+        yield Check(
+            "swamping", True, f"{swamping[0]} {_under_scaling(model, explanation, batch, target)}"
+        )
+
+
+def _position_checks(explanation: Explanation) -> Iterator[Check]:
+    schema, positions, k = explanation.schema, explanation.positions, explanation.steps[-1].k
+    edges = [each for each in positions if each.verdict != INTERIOR]
+    if positions and not edges:
+        yield Check(
+            "position",
+            False,
+            "The query is interior: well within the training range"
+            + " of every column" * (len(positions) > 1)
+            + ".",
+        )
+    for verdict in dict.fromkeys(each.verdict for each in edges):
+        some = [each for each in edges if each.verdict == verdict]
+        text = f"The query is {verdict} of {listing([schema.title(each.column) for each in some])}."
+        if len(some) == 1:
+            text += f" With k = {k}, its neighbors number {some[0].below} below it and {some[0].above} above it."
+        outside = verdict.endswith("range")
+        text += (
+            " An average of neighbors cannot extrapolate."
+            if outside
+            else " Where they lie mostly on one side, a trend biases their average."
+        )
+        yield Check("outside" if outside else "boundary", outside or len(positions) < 6, text)
+
+
+def _distance_checks(model: Model, explanation: Explanation, batch: Batch) -> Iterator[Check]:
+    profile, nearest, locator = (
+        profile_of(model),
+        float(explanation.listing.distances[0]),
+        model.locator,
+    )
+    usual = profile.usual_distance
+    if nearest > FAR * usual > 0:
+        yield Check(
+            "far",
+            True,
+            f"The neighbors are unusually far: the nearest is at {words.number(nearest)}, while nearly "
+            f"every training row has another within {words.number(usual)}.",
+        )
+    elif (
+        isinstance(locator, PointLocator)
+        and profile.sample_points is not None
+        and len(model.data) >= 20
+    ):
+        typical = profile.typical_distance(pair_with(locator, batch.queries, profile.sample_points))
+        if nearest > CONCENTRATED * typical > 0 and len(profile.counting) > 3:
+            yield Check("concentration", True, concentration(nearest / typical))
+
+
+def _under_scaling(model: Model, explanation: Explanation, batch: Batch, target: int) -> str:
+    if "scaled" not in model.notes:
+        settings = replace(
+            model.settings, scale="minmax", adjust=None, algorithm="auto", ties="average"
+        )
+        model.notes["scaled"] = Model.fit(model.data, settings)
+    scaled, data, step = model.notes["scaled"], model.data, explanation.steps[-1]
+    row = int(k_nearest(scaled, values_source(batch.values), 1)[1][0, 0])
+    before, after = (
+        words.typed(explanation.listing.targets[0]),
+        words.typed(data.targets[target, row]),
+    )
+    if (row if data.positions is None else data.positions[row]) == explanation.listing.rows[0]:
+        text = "Min-max scaling keeps the same nearest row"
+    else:
+        text = (
+            f"Min-max scaling moves the nearest row from {explanation.target} {before} to {after}"
+        )
+    if step.k > 1 and step.adjustments is None:
+        prediction = scaled.means(
+            values_source(batch.values),
+            [model.settings.weighting._replace(k=step.k, ties="average")],
+        )
+        text += f", and gives {words.number(float(prediction.ravel()[target]))} for k = {step.k}"
+    return text + "."

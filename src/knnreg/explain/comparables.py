@@ -1,0 +1,115 @@
+"""The nearest rows side by side with the query, in their own units, and their adjustments."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from knnreg.arrays import Floats, Ints
+from knnreg.errors import counted
+from knnreg.explain import words
+from knnreg.explain.document import Block, Grid, Heading, Paragraph
+from knnreg.explain.explanation import Explanation, Step
+
+BESIDE = 3  # neighbors that fit beside the query on a terminal
+MOST_COLUMNS = 12
+
+
+def column_shares(e: Explanation) -> Floats:
+    """(rows, columns + 1): each column's share of the distance, and last that of the trend."""
+    shares = np.zeros((len(e.listing.rows), len(e.schema) + 1))
+    for part, each in zip(e.parts, e.listing.shares.T, strict=True):
+        shares[:, part.column] += each
+    return shares
+
+
+def leading_columns(e: Explanation, most: int) -> Ints:
+    """Those that matter most: by their weight, their share of the distances and their adjustments."""
+    width, step = len(e.schema), e.steps[-1]
+    if width <= min(most, 6):
+        return np.arange(width)
+    sizes = [step.weights @ column_shares(e)[step.places, :width], np.zeros(width)]
+    for part in e.parts:
+        sizes[1][part.column] += part.weight * (part.column >= 0)
+    if step.adjustments is not None:
+        sizes.append(2 * step.weights @ np.abs(step.adjustments))
+    return np.argsort(-sum(size / (size.sum() or 1) for size in sizes), kind="stable")[:most]
+
+
+def row_cell(e: Explanation, place: int, column: int) -> str:
+    return words.cell(e.schema.columns[column].decode(e.listing.values[place, column]))
+
+
+def query_cell(e: Explanation, j: int) -> str:
+    unseen = e.schema.columns[j].kind == "category" and e.query[j] < 0
+    return "(unseen)" if unseen else words.cell(e.schema.columns[j].decode(e.query[j]))
+
+
+def comparison_blocks(e: Explanation) -> Iterator[Block]:
+    step, shares = e.steps[-1], column_shares(e)
+    places, columns = step.places[:BESIDE], leading_columns(e, MOST_COLUMNS)
+    if not len(columns):
+        return
+    overall = step.weights @ shares[step.places]
+    rows = [
+        [
+            e.schema.title(j),
+            query_cell(e, j),
+            *(row_cell(e, i, j) for i in places),
+            words.percent(overall[j]),
+        ]
+        for j in columns
+    ]
+    blank = [""] * (len(places) + 1)
+    if rest := len(e.schema) - len(columns):
+        rows.append(
+            [
+                counted(rest, "other column"),
+                *blank,
+                words.percent(np.delete(overall[:-1], columns).sum()),
+            ]
+        )
+    if overall[-1]:
+        rows.append(["the trend's estimate", *blank, words.percent(overall[-1])])
+    rows.append([e.target, "", *(words.typed(e.listing.targets[i]) for i in places), ""])
+    header = ["column", "query", *(f"row {e.listing.labels[i]}" for i in places), "share"]
+    yield Heading("Comparable rows")
+    yield Grid(
+        header if e.parts else header[:-1],
+        [row if e.parts else row[:-1] for row in rows],
+        marked=[len(rows) - 1],
+    )
+    if e.parts:
+        yield Paragraph(
+            "The share is the column's part in the distance, averaged over the neighbors."
+        )
+
+
+def adjustment_blocks(e: Explanation, step: Step) -> Iterator[Block]:
+    if step.adjustments is None:
+        return
+    shown, targets = slice(BESIDE), e.listing.targets[step.places]
+    sizes = step.weights @ np.abs(step.adjustments)
+    columns = np.argsort(-sizes, kind="stable")[: min(8, np.count_nonzero(sizes))]
+
+    def line(name: str, values: Floats, *, signed: bool = True) -> list[str]:
+        cells = [*values[shown], step.weights @ values]
+        return [
+            name,
+            *(words.signed(cell) if signed else words.number(cell, 4, 0) for cell in cells),
+        ]
+
+    rows = [
+        line(e.target, targets, signed=False),
+        *(line(e.schema.title(j), step.adjustments[:, j]) for j in columns),
+    ]
+    if rest := np.count_nonzero(sizes) - len(columns):
+        rows.append(
+            line(
+                counted(rest, "other column"),
+                np.delete(step.adjustments, columns, axis=1).sum(axis=1),
+            )
+        )
+    rows.append(line("adjusted", step.adjusted, signed=False))
+    yield Paragraph("Each neighbor is adjusted for the ways in which it differs from the query.")
+    header = ["", *(f"row {e.listing.labels[i]}" for i in step.places[shown]), "weighted mean"]
+    yield Grid(header, rows, marked=[len(rows) - 1])

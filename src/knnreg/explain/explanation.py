@@ -1,0 +1,166 @@
+"""The working behind one prediction, as data."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knnreg.arrays import Floats, Ints
+from knnreg.settings import Settings
+from knnreg.tables.schema import Schema
+
+
+class Part(NamedTuple):
+    """One term of the distance."""
+
+    name: str
+    column: int  # negative for the estimate of the trend
+    kind: str  # "number", "category", "cyclic", "place", "time" or "learned"
+    weight: float
+    origin: float  # a scaled value is (value - origin) / spread
+    spread: float
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Training rows, nearest first: every row of a small table, else the neighbors and a few more."""
+
+    rows: Ints  # their positions in the training table
+    labels: list[str]
+    values: Floats  # encoded: `Schema.decode` gives the cells
+    targets: Floats
+    distances: Floats
+    gaps: Floats  # (rows, parts), scaled but not weighted; NaN where a part does not count
+    shares: Floats  # (rows, parts), of the distance raised to the power p
+    complete: bool  # these are all the rows
+
+
+class Tie(NamedTuple):
+    """Rows that tie for the last places."""
+
+    places: Ints  # in the listing
+    free: float  # the places left for them
+    outcomes: list[float]  # what exactly k rows could give: all the values, or the two extremes
+    exhaustive: bool  # whether `outcomes` has them all
+    with_all: float
+
+
+@dataclass(frozen=True)
+class Step:
+    """The prediction for one k. The arrays have an entry for each neighbor."""
+
+    k: int
+    prediction: float
+    fraction: Fraction | None  # its exact value, if that is a simple one
+    places: Ints  # in the listing
+    shares: Floats  # of a place: below 1 in a tie, above it for a repeated row
+    raw_weights: Floats  # the share, times the weight by distance or rank, times any exposure
+    bandwidth: float | None  # h, for a kernel
+    adjusted: Floats  # the targets, after any adjustment
+    adjustments: Floats | None  # (neighbors, columns)
+    tie: Tie | None
+
+    @property
+    def weights(self) -> Floats:
+        return self.raw_weights / self.raw_weights.sum()
+
+    @property
+    def held_back(self) -> float:
+        """What it took to keep an adjusted prediction within the range of the training targets."""
+        change = self.prediction - float(self.weights @ self.adjusted)
+        return change if abs(change) > 1e-9 * np.abs(self.adjusted).max() else 0.0
+
+
+class Check(NamedTuple):
+    kind: str
+    caution: bool
+    text: str
+
+
+class Position(NamedTuple):
+    """Where the query lies in one numeric column, and on which side its neighbors do."""
+
+    column: int
+    verdict: str
+    low: float
+    high: float
+    below: int
+    equal: int
+    above: int
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """How a prediction came about. It prints as text, and shows as HTML in a notebook.
+
+    `prediction` and `neighbors` are for the largest k that was asked for; `by_k` has each.
+    """
+
+    target: str
+    settings: Settings
+    summary: str  # the settings in words
+    schema: Schema
+    query: Floats  # encoded
+    scale: str | None
+    parts: list[Part]
+    listing: Listing
+    steps: list[Step]
+    positions: list[Position]
+    checks: list[Check]
+
+    @property
+    def prediction(self) -> float:
+        return self.steps[-1].prediction
+
+    @property
+    def by_k(self) -> dict[int, Step]:
+        return {step.k: step for step in self.steps}
+
+    @property
+    def neighbors(self) -> list[dict[str, Any]]:
+        """Nearest first. The weights add up to 1."""
+        from knnreg.explain.records import neighbor_records
+
+        return neighbor_records(self, self.steps[-1], detailed=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        from knnreg.explain.records import as_record
+
+        return as_record(self)
+
+    def to_json(self) -> str:
+        from knnreg.explain.records import as_json
+
+        return as_json(self)
+
+    def to_frame(self, library: str = "pandas") -> Any:
+        """The neighbors as a data frame of "pandas" or "polars", with their cells."""
+        from knnreg.explain.records import as_frame
+
+        return as_frame(self, library)
+
+    def to_text(self, width: int = 80) -> str:
+        return self._render("text", width)
+
+    def to_markdown(self) -> str:
+        return self._render("markdown")
+
+    def to_latex(self, *, standalone: bool = True) -> str:
+        """A whole document or, if not `standalone`, a part that needs amsmath and longtable."""
+        return self._render("latex" if standalone else "latex part")
+
+    def to_html(self) -> str:
+        return self._render("html")
+
+    def _render(self, form: str, width: int = 80) -> str:
+        from knnreg.explain.formats import render
+        from knnreg.explain.solution import solution
+
+        return render(solution(self), form, width)
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    def _repr_html_(self) -> str:
+        return self.to_html()

@@ -1,0 +1,112 @@
+"""Numbers, cells and settings as a reader would write them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from knnreg.errors import counted
+from knnreg.geometry.space import Geometry
+from knnreg.locators import PointLocator
+from knnreg.model import Model
+
+DISTANCES = {1: "Manhattan", 2: "Euclidean", math.inf: "Chebyshev"}
+SCALINGS = {
+    None: "no scaling",
+    "minmax": "min-max scaling",
+    "standard": "standard scaling",
+    "robust": "robust scaling",
+}
+TIES = {
+    "average": "tied rows share the last places",
+    "all": "tied rows all count",
+    "first": "the earliest tied rows count",
+    "error": "a tie is an error",
+}
+
+
+def number(value: float, digits: int = 4, decimals: int = 2) -> str:
+    """To at least `digits` significant digits and `decimals` places, without trailing zeros."""
+    if not math.isfinite(value) or not value:
+        return "0" if not value else str(value)
+    size = math.floor(math.log10(abs(value)))
+    if not -5 <= size < 15:
+        return f"{value:.{digits}g}"
+    return f"{value:.{max(digits - 1 - size, min(decimals, 14 - size), 1)}f}".rstrip("0").rstrip(
+        "."
+    )
+
+
+def typed(value: float) -> str:
+    """A number from the data, as it was typed."""
+    return f"{value:.15g}" if abs(value) >= 1e9 else f"{value + 0.0:.10g}"
+
+
+def distinct(values: Sequence[float], digits: int = 4) -> list[str]:
+    """With enough digits that different values look different."""
+    for more in range(digits, 17):
+        texts = [number(value, more) for value in values]
+        if len(set(texts)) == len(set(values)):
+            break
+    return texts
+
+
+def signed(value: float) -> str:
+    return "+" * (value > 0) + number(value, 3, 0)
+
+
+def percent(share: float) -> str:
+    if 0.9995 <= share < 1 - 1e-12:
+        return ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.095 or 0.985 < share < 0.9995 else f"{share:.0%}"
+
+
+def cell(value: Any) -> str:
+    if value is None:
+        return "(missing)"
+    return typed(value) if isinstance(value, float) else str(value)
+
+
+def geometry_of(model: Model) -> Geometry | None:
+    return model.locator.geometry if isinstance(model.locator, PointLocator) else None
+
+
+def distance_name(model: Model) -> str:
+    settings, recipe = model.settings, model.settings.recipe
+    if not isinstance(settings.metric, str):
+        return "custom"
+    if recipe and recipe.scaled and not (recipe.shared or recipe.squared):
+        name = DISTANCES.get(settings.power, f"Minkowski (p = {settings.power:g})")
+        return f"learned {name}" if settings.metric == "learned" else name
+    return (
+        settings.metric.capitalize()
+        if settings.metric in ("gower", "hamming", "mahalanobis")
+        else settings.metric
+    )
+
+
+def describe(model: Model, ks: Sequence[int] | None = None) -> str:
+    """The settings in one line."""
+    settings, geometry, adjust = model.settings, geometry_of(model), model.settings.adjustment
+    reach = f"k = {', '.join(map(str, ks or [settings.n_neighbors]))}"
+    parts = [reach if settings.radius is None else f"radius {settings.radius:g}"]
+    scheme = {"distance": "inverse-distance"}.get(str(settings.weights), settings.weights)
+    parts += [
+        f"{scheme if isinstance(scheme, str) else 'custom'} weights",
+        f"{distance_name(model)} distance",
+    ]
+    if geometry and geometry.recipe.scaled and settings.metric != "learned":
+        parts.append(SCALINGS[geometry.scale])
+    if adjust.active:
+        ways = ["an additive trend"] * bool(adjust.additive) + ["local slopes"] * bool(
+            adjust.linear
+        )
+        parts.append(f"neighbors adjusted by {' and '.join(ways)}")
+    if settings.radius is None:
+        parts.append(TIES[settings.ties])
+    if settings.algorithm == "hnsw":
+        parts.append(f"approximate search with recall {model.locator.searcher.recall:.3f}")  # type: ignore[attr-defined]
+    return ", ".join([*parts, counted(len(model.data), "training row")])
+
+
+def target_name(model: Model, target: int = 0) -> str:
+    return model.data.target_name(target)
