@@ -27,7 +27,7 @@ def decimal(value):
 def power(value, exponent):
     exponent = Fraction(exponent)
     if exponent.denominator == 1 or not value:
-        return value ** int(math.ceil(exponent))
+        return value ** math.ceil(exponent)
     if exponent == Fraction(1, 2):
         return Fraction(DIGITS.sqrt(decimal(value)))
     return Fraction(DIGITS.power(decimal(value), decimal(exponent)))

@@ -11,14 +11,14 @@ from knnreg.adjustment.adjuster import Adjuster, Subjects
 from knnreg.adjustment.learned import Learned, learn
 from knnreg.adjustment.lens import Lens
 from knnreg.arrays import Floats, Ints
-from knnreg.errors import LISTED, DataError, SettingError, TieError, listing
+from knnreg.errors import LISTED, DataError, SettingError
 from knnreg.geometry.placement import NameRow
 from knnreg.geometry.space import Geometry
 from knnreg.locators import Locator, locate, training_row
 from knnreg.prediction.mean import weighted_mean
 from knnreg.prediction.neighbors import Neighbors
 from knnreg.prediction.spread import standard_deviation, weighted_quantiles
-from knnreg.prediction.ties import RULES_BY_ROW, Chosen
+from knnreg.prediction.ties import RULES_BY_ROW, Chosen, naming_targets
 from knnreg.prediction.weights import Context, Weighting, weigh
 from knnreg.retrieval import Retrieval, Want, check_k
 from knnreg.segments import Segments
@@ -193,12 +193,11 @@ class Model:
             counts = self.locator.predictors(batch.queries)
             return counts[queries] if batch.queries.own_factors else counts
 
-        try:
-            return weigh(nearby, weighting, Context(predictors, lookup.exposure))
-        except TieError as tie:
-            targets = [f"{target:.6g}" for target in np.unique(lookup.targets[0][list(tie.rows)])]
-            template = tie.template.replace("{targets}", listing(targets))
-            raise TieError(template, tie.query, tie.rows) from None
+        context = Context(predictors, lookup.exposure)
+        if weighting.ties != "error":
+            return weigh(nearby, weighting, context)
+        with naming_targets(lookup.targets[0]):
+            return weigh(nearby, weighting, context)
 
     def subjects(self, batch: Batch) -> Subjects:
         if batch.subjects is None and self.adjuster is not None:

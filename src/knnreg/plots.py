@@ -196,6 +196,7 @@ def plot_weights(fitted: Any, ax: Any = None) -> Any:
     ax = _axes(ax, "Column weights", "share of the distance", "")
     ax.barh(range(len(names)), shares, color=BLUE, tick_label=[_text(name[:24]) for name in names])
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     return ax
 
 

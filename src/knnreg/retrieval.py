@@ -50,8 +50,8 @@ class Retrieval:
         source, locator, radius = self.source, self.locator, self.want.radius
         values, positions = source.values(rows), np.arange(*rows.indices(source.size))
         own = copies = None
-        if source.own is not None and source.held_out is not None:
-            queries, own = source.held_out.of(rows), source.own[rows]
+        if source.placed is not None:
+            queries, own = source.placed.of(rows), None if source.own is None else source.own[rows]
         else:
             if locator.duplicates is not None and np.ndim(radius) == 0:
                 values, copies = collapse(values)  # equal queries have equal answers
@@ -139,16 +139,19 @@ def rows_available(data: Dataset, own: Ints | None) -> float:
 
 
 def check_k(k: Any, data: Dataset, own: Ints | None = None) -> None:
-    available = rows_available(data, own)
-    if is_whole(k) and 1 <= k <= available / FULL:
+    total = data.total
+    check_k_among(k, len(data), total, total - rows_available(data, own))
+
+
+def check_k_among(k: Any, rows: int, total: float, left_out: float) -> None:
+    """`total` is the sum of the rows' sample weights."""
+    most = int((total - left_out) / FULL)
+    if is_whole(k) and 1 <= k <= most:
         return
-    rows = f"there {'is' if len(data) == 1 else 'are'} {counted(len(data), 'training row')}"
-    if data.counts is not None:
-        rows = f"the training rows' sample_weight adds up to {data.total:g}"
-    if own is not None:
-        rows += ", and one row is left out"
-    most = int(available / FULL)
+    found = f"there {'is' if rows == 1 else 'are'} {counted(rows, 'training row')}"
     advice = f"Use a whole number from 1 to {most:,}." if most else "Add rows."
-    if data.counts is not None:
+    if total != rows:
+        found = f"the training rows' sample_weight adds up to {total:g}"
         advice += " To weigh rows without repeating them, use exposure."
-    raise SettingError(f"n_neighbors is {quoted(k)}, but {rows}. {advice}")
+    found += ", and one row is left out" * bool(left_out)
+    raise SettingError(f"n_neighbors is {quoted(k)}, but {found}. {advice}")

@@ -24,7 +24,7 @@ class Source:
     values: Callable[[slice], Any]  # some of its rows, encoded
     name_row: NameRow = "query row {}".format
     own: Ints | None = None  # the training row that each query is, and must not see
-    held_out: Queries | None = None  # those rows as queries
+    placed: Queries | None = None  # the queries, if they need not be made from the values
     lenient: bool = False  # a query with nothing to compare gets NaN, not an error
     nearest: Floats | None = None  # if given, receives each query's distance to its nearest row
     progress: Callable[[int], None] | None = None  # hears how many more queries are done

@@ -68,12 +68,11 @@ class Training:
         if self.duplicates is None:
             return self.by_row()
         groups = self._groups_without_each if leave_out else self._groups
-        own_points = self._own_points if leave_out else None
 
         def neighbors(found: Neighbors, own: Ints | None) -> Iterator[Neighbors]:
-            if own is not None and own_points is not None:
+            if own is not None:
                 rows = found.segments.spread(own.take(found.queries))
-                at_own = found.ids == own_points.take(rows)
+                at_own = found.ids == self.own_points.take(rows)
                 found = replace(
                     found, ids=np.where(at_own, len(self.point_counts) + rows, found.ids)
                 )
@@ -82,7 +81,7 @@ class Training:
         return Lookup(neighbors, groups.targets, groups.exposure)
 
     @cached_property
-    def _own_points(self) -> Ints:
+    def own_points(self) -> Ints:
         assert self.duplicates is not None
         return self.duplicates.point_of_each_row()
 

@@ -22,7 +22,7 @@ from knnreg.model import Model
 from knnreg.retrieval import check_k
 from knnreg.settings import Settings, require_one_of
 from knnreg.tables.cells import Coded, coded
-from knnreg.tables.schema import infer_schema
+from knnreg.tables.schema import Schema, infer_schema
 from knnreg.tables.table import Table
 
 if TYPE_CHECKING:
@@ -265,18 +265,29 @@ def run_tuning(file: TrainingFile, plan: "Plan", options: Options, *, assess: bo
     return tuned
 
 
+def roles_in_words(schema: Schema, labels: list[str]) -> str:
+    titles = [schema.title(j) for j in range(len(schema))]
+    groups = {
+        "predictors": titles,
+        "categories": [
+            title
+            for title, each in zip(titles, schema.columns, strict=True)
+            if each.kind == "category"
+        ],
+        "row labels, not predictors": [name or "the unnamed first column" for name in labels],
+    }
+    return "".join(
+        f"; {name}: {listing(some) if len(some) < 9 else len(some)}"
+        for name, some in groups.items()
+        if some
+    )
+
+
 def announce(fitted: Fitted, ks: list[int] | None = None, *, swamping: bool = True) -> None:
     """The settings line, and whatever else was decided about the table."""
     model, file, schema = fitted.model, fitted.file, fitted.model.data.schema
     line = ("chose " if fitted.tuned and file else "") + words.describe(model, ks)
-    categories = [
-        schema.title(j) for j, column in enumerate(schema.columns) if column.kind == "category"
-    ]
-    line += f"; from {listing([schema.title(j) for j in range(len(schema))])}"
-    if categories:
-        line += f"; as categories: {listing(categories)}"
-    if file and file.labels:
-        line += f"; row labels, not predictors: {listing([name or 'the unnamed first column' for name in file.labels])}"
+    line += roles_in_words(schema, file.labels if file else [])
     if file and len(file.rows) < len(file.sheet):
         line += f"; left out {counted(len(file.sheet) - len(file.rows), 'row')} with no {file.roles.target}"
     terminal.say(line)

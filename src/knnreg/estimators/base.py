@@ -169,8 +169,13 @@ class KNearestMixin:
     def predict(self, X: Any) -> Floats:
         """One prediction for each row of X. Data frames are matched by column name.
 
-        With X=None, each training row is predicted without itself.
+        With X=None, each training row is predicted without itself. A Dask collection gives a lazy
+        result, partitioned as it is.
         """
+        if hasattr(X, "__dask_graph__"):
+            from knnreg.distributed.cluster import predict
+
+            return predict(self._fitted(), X)
         return self._fitted().predict(X)
 
     def predict_path(self, X: Any, ks: Iterable[int]) -> Floats:

@@ -139,7 +139,7 @@ WEIGHT_FORMULAS = {
     "epanechnikov": Formula("1 - (d/h)²", r"1 - (d/h)^2"),
     "biweight": Formula("(1 - (d/h)²)²", r"(1 - (d/h)^2)^2"),
     "triweight": Formula("(1 - (d/h)²)³", r"(1 - (d/h)^2)^3"),
-    "cosine": Formula("cos(π/2 × d/h)", r"\cos(\frac{\pi}{2} d/h)"),  # noqa: RUF001
+    "cosine": Formula("cos(π/2 × d/h)", r"\cos(\frac{\pi}{2} d/h)"),
     "gaussian": Formula(
         "exp(-(z d/h)²/2), z = Φ⁻¹(1 - 1/(2k+2))",
         r"\exp(-(z\,d/h)^2/2),\ z = \Phi^{-1}(1 - \frac{1}{2k+2})",

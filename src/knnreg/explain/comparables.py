@@ -50,6 +50,7 @@ def comparison_blocks(e: Explanation) -> Iterator[Block]:
     if not len(columns):
         return
     overall = step.weights @ shares[step.places]
+    overall /= overall.sum() or 1  # an exact match has no distance to share out
     rows = [
         [
             e.schema.title(j),

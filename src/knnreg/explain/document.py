@@ -56,7 +56,7 @@ class Notation(NamedTuple):
         return plus.join(terms if len(terms) <= most else [*terms[:3], self.dots, terms[-1]])
 
 
-TEXT = Notation("×", "≈", "…", "√({})", "{}/{}", "{}²", "{}^{}", "max({})")  # noqa: RUF001
+TEXT = Notation("×", "≈", "…", "√({})", "{}/{}", "{}²", "{}^{}", "max({})")
 LATEX = Notation(
     r" \times ",
     r"\approx",

@@ -19,10 +19,11 @@ from knnreg.explain.validation import (
     table_cautions,
 )
 from knnreg.model import Model
+from knnreg.tuning.assessment import assess_stated
 from knnreg.tuning.tuner import Tuned
 
 SHOWN = 10  # training rows for each query; the page holds no others
-COLUMNS = 8
+COLUMNS = 7
 MOST_QUERIES = 500
 
 
@@ -50,7 +51,7 @@ def report(model: Model, tuned: Tuned | None, entries: Sequence[Entry], level: f
     template = environment.from_string(
         files(__package__).joinpath("report.html").read_text("utf-8")
     )
-    assessment = tuned and tuned.assessment_if_possible()
+    assessment = tuned.assessment_if_possible() if tuned else assess_stated(model)
     weights, k = ranked_weights(model)[:12], model.settings.n_neighbors
     return template.render(
         target=words.target_name(model),
@@ -62,7 +63,7 @@ def report(model: Model, tuned: Tuned | None, entries: Sequence[Entry], level: f
             (name, words.percent(share), round(100 * share / (weights[0][1] or 1)))
             for name, share in weights
         ],
-        cautions=table_cautions(tuned) if tuned else [],
+        cautions=table_cautions(model, assessment),
         level=level and f"{level:.0%}",
         k=k,
         queries=[_query(entry, k) for entry in entries],
@@ -135,7 +136,7 @@ def _query(entry: Entry, k: int) -> dict[str, Any]:
 def _step(e: Explanation, step: Step, shown: int, columns: list[int]) -> dict[str, Any]:
     """Every figure that the slider can show is worked out here, and the page only picks among them."""
     rest, mean = len(step.places) - shown, step.weights @ e.listing.targets[step.places]
-    record = {
+    record: dict[str, Any] = {
         "k": step.k,
         "prediction": grouped(step.prediction),
         "weights": [words.percent(weight) for weight in step.weights[:shown]],
@@ -148,12 +149,10 @@ def _step(e: Explanation, step: Step, shown: int, columns: list[int]) -> dict[st
     if step.adjustments is not None:
         changes = step.weights @ step.adjustments
         parts = [*changes[columns], np.delete(changes, columns).sum() + step.held_back]
+        places = len(record["prediction"].partition(".")[2])
         record["sums"] = [
-            grouped(mean),
-            *(
-                "+" * bool(part > 0) + grouped(float(f"{part:.4g}") if abs(part) < 1e4 else part)
-                for part in parts
-            ),
+            f"{mean:,.{places}f}",
+            *(f"{part:+z,.{places}f}" for part in parts),
             record["prediction"],
         ]
     return record

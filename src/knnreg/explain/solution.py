@@ -227,13 +227,14 @@ def check_blocks(e: Explanation) -> Iterator[Block]:
         yield Paragraph(check.text, tone="caution" if check.caution else "note")
     positions = sorted(e.positions, key=lambda each: not each.verdict.endswith("range"))[:8]
     if positions:
+        yield Paragraph("Column by column, with the number of neighbors on each side of the query:")
         rows = []
         for each in positions:
             low, high = (
                 words.cell(e.schema.columns[each.column].decode(end))
                 for end in (each.low, each.high)
             )
-            sides = f"{each.below} / {each.equal} / {each.above}"
+            sides = f"{each.below}/{each.equal}/{each.above}"
             rows.append(
                 [
                     e.schema.title(each.column),
@@ -243,6 +244,4 @@ def check_blocks(e: Explanation) -> Iterator[Block]:
                     sides,
                 ]
             )
-        yield Grid(
-            ["column", "query", "range", "position", "neighbors below / at / above"], rows, left=4
-        )
+        yield Grid(["column", "query", "range", "position", "below/at/above"], rows, left=4)

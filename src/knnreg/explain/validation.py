@@ -58,9 +58,11 @@ def held_out_grid(assessment: Assessment) -> Grid:
         "the mean": assessment.mean,
     }
     rows = [
-        [name, words.number(rmse, 4, 0), words.number(mae, 4, 0), f"{r2:.3f}"]
+        [name, words.number(rmse, 4, 0), words.number(mae, 4, 0), f"{r2:z.3f}"]
         for name, (rmse, mae, r2) in models.items()
     ]
+    if assessment.textbook is assessment.tuned:
+        del rows[1]
     return Grid(["predicting by", "RMSE", "MAE", "R²"], rows, marked=[0])
 
 
@@ -104,13 +106,13 @@ def tuning_blocks(tuned: Tuned) -> Iterator[Block]:
             f"From {counted(assessment.rows, 'row')}, each predicted by a model tuned without it."
         )
         yield held_out_grid(assessment)
-    if cautions := table_cautions(tuned):
+    if cautions := table_cautions(model, assessment):
         yield Heading("Cautions")
         yield from (Paragraph(caution, tone="caution") for caution in cautions)
 
 
-def table_cautions(tuned: Tuned) -> list[str]:
-    cautions, assessment = profile_of(tuned.model).table_cautions(), tuned.assessment_if_possible()
+def table_cautions(model: Any, assessment: Assessment | None) -> list[str]:
+    cautions = profile_of(model).table_cautions()
     if assessment and assessment.tuned.rmse > 0.99 * assessment.mean.rmse:
         cautions.append(
             "The model is no better than the mean: these columns say little about the target."
@@ -130,5 +132,5 @@ def tuning_record(tuned: Tuned) -> dict[str, Any]:
         "held_out": assessment
         and {"rows": assessment.rows}
         | {name: getattr(assessment, name)._asdict() for name in ("tuned", "textbook", "mean")},
-        "cautions": table_cautions(tuned),
+        "cautions": table_cautions(tuned.model, assessment),
     }

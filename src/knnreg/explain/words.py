@@ -25,15 +25,15 @@ TIES = {
 
 
 def number(value: float, digits: int = 4, decimals: int = 2) -> str:
-    """To at least `digits` significant digits and `decimals` places, without trailing zeros."""
+    """To at least `digits` significant digits and `decimals` places. Only rounding leaves zeros."""
     if not math.isfinite(value) or not value:
         return "0" if not value else str(value)
     size = math.floor(math.log10(abs(value)))
     if not -5 <= size < 15:
         return f"{value:.{digits}g}"
-    return f"{value:.{max(digits - 1 - size, min(decimals, 14 - size), 1)}f}".rstrip("0").rstrip(
-        "."
-    )
+    text = f"{value:.{max(digits - 1 - size, min(decimals, 14 - size))}f}"
+    exact = math.isclose(float(text), value, rel_tol=1e-13)
+    return text.rstrip("0").rstrip(".") if exact and "." in text else text
 
 
 def typed(value: float) -> str:
@@ -51,7 +51,7 @@ def distinct(values: Sequence[float], digits: int = 4) -> list[str]:
 
 
 def signed(value: float) -> str:
-    return "+" * (value > 0) + number(value, 3, 0)
+    return ("+" if value > 0 else "") + number(value, 3, 0)
 
 
 def percent(share: float) -> str:
@@ -84,7 +84,7 @@ def distance_name(model: Model) -> str:
     )
 
 
-def describe(model: Model, ks: Sequence[int] | None = None) -> str:
+def describe(model: Model, ks: Sequence[int] | None = None, rows: int | None = None) -> str:
     """The settings in one line."""
     settings, geometry, adjust = model.settings, geometry_of(model), model.settings.adjustment
     reach = f"k = {', '.join(map(str, ks or [settings.n_neighbors]))}"
@@ -105,7 +105,7 @@ def describe(model: Model, ks: Sequence[int] | None = None) -> str:
         parts.append(TIES[settings.ties])
     if settings.algorithm == "hnsw":
         parts.append(f"approximate search with recall {model.locator.searcher.recall:.3f}")  # type: ignore[attr-defined]
-    return ", ".join([*parts, counted(len(model.data), "training row")])
+    return ", ".join([*parts, counted(rows or len(model.data), "training row")])
 
 
 def target_name(model: Model, target: int = 0) -> str:

@@ -36,7 +36,7 @@ class Queries(NamedTuple):
 
 
 def _contiguous(part: Any) -> Any:
-    return np.ascontiguousarray(part) if isinstance(part, np.ndarray) else part
+    return np.require(part, requirements="CW") if isinstance(part, np.ndarray) else part
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,25 @@ from knnreg.tuning.intervals import Evidence
 from knnreg.tuning.tuner import Result, Tuned
 from knnreg.tuning.widths import SIGNS
 
-SETTINGS = ["adjust", "algorithm", "categorical", "column_weights", "cyclic", "geographic", "metric", "metric_params", "missing", "n_jobs", "n_neighbors", "p", "radius", "recall", "scale", "ties", "weights"]
+SETTINGS = [
+    "adjust",
+    "algorithm",
+    "categorical",
+    "column_weights",
+    "cyclic",
+    "geographic",
+    "metric",
+    "metric_params",
+    "missing",
+    "n_jobs",
+    "n_neighbors",
+    "p",
+    "radius",
+    "recall",
+    "scale",
+    "ties",
+    "weights",
+]
 ROW_DATA = ("targets", "flat", "target_names", "counts", "exposure", "labels", "positions")
 
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -73,9 +73,9 @@ def read_sheet(path: str, wanted: Wanted) -> Sheet:
 
 def _open(path: str, source: str, stack: ExitStack) -> IO[bytes]:
     """A file that can be read twice. A pipe or a gzip file is copied to a temporary one."""
-    file: IO[bytes] = (
-        sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
-    )
+    file: IO[bytes] = sys.stdin.buffer
+    if path != STANDARD_INPUT:
+        file = stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
     if path == STANDARD_INPUT or not file.seekable():
         copy = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(file, copy)
@@ -100,17 +100,22 @@ def _open(path: str, source: str, stack: ExitStack) -> IO[bytes]:
     return copy
 
 
-def _read_parquet(files: list[str], source: str, wanted: Wanted) -> Iterator[Sheet]:
+@contextmanager
+def reading_parquet(source: str) -> Iterator[None]:
     try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        reason = str(error).partition("\n")[0]
+        raise DataError(f"{source} cannot be read as Parquet: {reason}") from None
+
+
+def _read_parquet(files: list[str], source: str, wanted: Wanted) -> Iterator[Sheet]:
+    with reading_parquet(source):
         scan = pl.scan_parquet([Path(file).resolve() for file in files], glob=False)
         rows = scan.select(pl.len()).collect().item()
         step = wanted.batch or rows or 1
         for start in range(0, rows or 1, step):
             yield parquet_sheet(scan.slice(start, step).collect(), source, start)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise DataError(
-            f"{source} cannot be read as Parquet: {str(error).splitlines()[0]}"
-        ) from None
 
 
 def parquet_sheet(frame: pl.DataFrame, source: str, start: int) -> Sheet:

@@ -1,11 +1,13 @@
 """Who holds the k places, when t rows tie for the last s of them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
-from knnreg.errors import TieError, counted
+from knnreg.errors import TieError, counted, listing
 from knnreg.prediction.neighbors import Neighbors
 from knnreg.segments import FULL
 
@@ -56,6 +58,19 @@ def choose(neighbors: Neighbors, k: int, rule: str) -> Chosen:
     parts = np.column_stack([at.start - neighbors.segments.starts, at.stop - at.start])
     shares = np.where(contested[:, None], np.column_stack([at.t, at.s]), 1.0).repeat(parts.ravel())
     return Chosen(chosen, shares if chosen.counts is None else shares * chosen.counts)
+
+
+@contextmanager
+def naming_targets(targets: Floats, rows: Ints | None = None) -> Iterator[None]:
+    """Completes the message of a tie. Both arrays are indexed by id; `rows` if ids are not rows."""
+    try:
+        yield
+    except TieError as tie:
+        values = [f"{target:.6g}" for target in np.unique(targets[list(tie.rows)])]
+        named = tie.rows if rows is None else rows[list(tie.rows)].tolist()
+        raise TieError(
+            tie.template.replace("{targets}", listing(values)), tie.query, named
+        ) from None
 
 
 def refuse(neighbors: Neighbors, at: Cut) -> None:

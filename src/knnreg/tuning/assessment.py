@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.arrays import Floats
-from knnreg.errors import DataError
+from knnreg.errors import DataError, KnnregError
 from knnreg.model import Model
 from knnreg.tables.dataset import Dataset
 from knnreg.tuning.folds import Split, Splits, make_folds, shuffled, within
-from knnreg.tuning.intervals import CALIBRATION_ROWS, Evidence
+from knnreg.tuning.intervals import CALIBRATION_ROWS, Evidence, evidence_of
 from knnreg.tuning.plan import Plan
 from knnreg.tuning.scores import score
 from knnreg.tuning.tuner import tune
@@ -42,6 +42,8 @@ class Assessment:
     def rows(self) -> int:
         return len(self.evidence.truths)
 
+    is_ready = True
+
     def __call__(self) -> "Assessment":
         return self
 
@@ -57,6 +59,10 @@ class Assessor:
 
     def __call__(self) -> Assessment:
         return self._assessment
+
+    @property
+    def is_ready(self) -> bool:
+        return "_assessment" in self.__dict__
 
     @cached_property
     def _assessment(self) -> Assessment:
@@ -103,15 +109,26 @@ def assess(
     predicted = np.concatenate(predictions)
     answered = np.flatnonzero(~np.isnan(predicted).any(axis=(1, 2)))
     held, predicted = held.take(answered), predicted[answered]
-    squared, absolute, r2 = (
-        score(name, [held], [predicted]).mean
-        for name in ("neg_mean_squared_error", "neg_mean_absolute_error", "r2")
-    )
-    errors = [
-        Errors(float(np.sqrt(abs(s))), float(abs(a)), float(r))
-        for s, a, r in zip(squared, absolute, r2, strict=True)
-    ]
     evidence = Evidence(np.concatenate(signs)[answered], held.targets.T)
-    return Assessment(
-        evidence, float(score(plan.scoring, [held], [predicted[:, :1]]).mean[0]), *errors
+    own_score = float(score(plan.scoring, [held], [predicted[:, :1]]).mean[0])
+    return Assessment(evidence, own_score, *_errors(held, predicted))
+
+
+def assess_stated(model: Model) -> Assessment | None:
+    """Nothing was tuned, so leaving out one row at a time is honest. None if k leaves no room."""
+    try:
+        evidence = evidence_of(model)
+    except KnnregError:
+        return None
+    held = Dataset(model.data.schema, None, evidence.truths.T)
+    mean = np.broadcast_to(
+        np.average(model.data.targets, 1, model.data.masses), evidence.truths.shape
     )
+    own, baseline = _errors(held, np.stack([evidence.signs[..., PREDICTION], mean], axis=1))
+    return Assessment(evidence, -(own.rmse**2), own, own, baseline)
+
+
+def _errors(held: Dataset, predicted: Floats) -> list[Errors]:
+    names = ("neg_mean_squared_error", "neg_mean_absolute_error", "r2")
+    scores = zip(*(score(name, [held], [predicted]).mean.tolist() for name in names), strict=True)
+    return [Errors(abs(squared) ** 0.5, abs(absolute), r2) for squared, absolute, r2 in scores]

@@ -1,0 +1,141 @@
+"""Dask's collections as lists of partitions and back, and where things live on a cluster."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+from distributed import Client, default_client, futures_of, wait
+
+from knnreg.arrays import Floats
+from knnreg.errors import DataError, DataTypeError
+from knnreg.model import Model
+
+
+def current_client() -> Client | None:
+    try:
+        return default_client()
+    except ValueError:
+        return None
+
+
+def shared(value: Any) -> Delayed:
+    """One task's result, which Dask sends once to each worker that needs it, and can make again."""
+    return dask.delayed(_unboxed, name=f"knnreg-{uuid.uuid4().hex}")(_Box(value))
+
+
+class _Box:
+    """Keeps Dask from looking inside a dataclass or a tuple for tasks."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _unboxed(box: _Box) -> Any:
+    return box.value
+
+
+def homes_of(shards: Sequence[Delayed]) -> list[dict[str, Any]]:
+    """Annotations that keep each shard's tasks on its worker, for as long as that lives."""
+    client = current_client()
+    futures = [futures_of(shard) for shard in shards] if client else []
+    if client is None or not all(futures):
+        return [{}] * len(shards)
+    wait([future for (future,) in futures])
+    holders = client.who_has([future for (future,) in futures])
+    return [
+        {"workers": list(holders[future.key])[:1] or None, "allow_other_workers": True}
+        for (future,) in futures
+    ]
+
+
+def partitions(collection: Any, role: str, like: Any = None) -> list[Delayed]:
+    """With `like`, the partitions must hold the same rows as that collection's."""
+    if not dask.is_dask_collection(collection) or not hasattr(collection, "to_delayed"):
+        raise DataTypeError(f"{role} must be a Dask data frame, series or array.")
+    if hasattr(collection, "chunks"):
+        chunks = dict.fromkeys(range(1, collection.ndim), -1)
+        if hasattr(like, "chunks") and like.shape[0] == collection.shape[0]:
+            chunks[0] = like.chunks[0]
+        collection = collection.rechunk(chunks)
+    parts = list(np.ravel(collection.to_delayed()))
+    if like is not None and len(parts) != len(partitions(like, "X")):
+        raise DataError(f"{role} must be partitioned as X is.")
+    return parts
+
+
+def assembled(
+    queries: Any,
+    parts: Sequence[Delayed],
+    results: Sequence[Delayed],
+    shape: tuple[int, ...],
+    names: Sequence[Any],
+) -> Any:
+    """Results with this shape for each query, partitioned as the queries are and of their kind."""
+    if hasattr(queries, "chunks"):
+        import dask.array as da
+
+        blocks = [
+            da.from_delayed(dask.delayed(np.reshape)(result, (-1, *shape)), (size, *shape), float)
+            for result, size in zip(results, queries.chunks[0], strict=True)
+        ]
+        return da.concatenate(blocks)
+    import dask.dataframe as dd
+
+    labeled = [
+        dask.delayed(_labeled)(result, part, shape, list(names))
+        for result, part in zip(results, parts, strict=True)
+    ]
+    meta = _labeled(np.empty((0, *shape)), queries._meta, shape, names)
+    return dd.from_delayed(
+        labeled, meta, queries.divisions if queries.known_divisions else None, verify_meta=False
+    )
+
+
+def _labeled(results: Floats, queries: Any, shape: tuple[int, ...], names: Sequence[Any]) -> Any:
+    import pandas as pd
+
+    if not shape:
+        return pd.Series(results.ravel(), queries.index, name="prediction")
+    return pd.DataFrame(results.reshape(len(queries), len(names)), queries.index, list(names))
+
+
+def broadcast(model: Model) -> Any:
+    """The model on every worker. It works on one thread there, since Dask has a task on each."""
+    notes = {
+        name: note() for name, note in model.notes.items() if name == "assessment" and note.is_ready
+    }
+    model = replace(model.restated(n_jobs=model.settings.n_jobs or 1), notes=notes)
+    client = current_client()
+    return (
+        shared(model)
+        if client is None
+        else dask.delayed(_unboxed)(client.scatter(_Box(model), broadcast=True, hash=False))
+    )
+
+
+def map_model(
+    model: Model,
+    queries: Any,
+    function: Callable[[Model, Any], Floats],
+    shape: tuple[int, ...],
+    names: Sequence[Any],
+) -> Any:
+    """Apply a model that fits one machine to each partition of the queries, lazily."""
+    parts, there = partitions(queries, "X"), broadcast(model)
+    results = [dask.delayed(_apply)(function, there, part, shape) for part in parts]
+    return assembled(queries, parts, results, shape, names)
+
+
+def _apply(
+    function: Callable[[Model, Any], Floats], model: Model, queries: Any, shape: tuple[int, ...]
+) -> Floats:
+    return function(model, queries) if len(queries) else np.empty((0, *shape))
+
+
+def predict(model: Model, queries: Any) -> Any:
+    names = [model.data.target_name(j) for j in range(len(model.data.targets))]
+    return map_model(model, queries, Model.predict, () if model.data.flat else (len(names),), names)
