@@ -47,5 +47,5 @@ def run(*arguments, fails=False, stdin=b"", process=False, **options):
         out.flush()
         result = Result(ended.value.code, out.buffer.getvalue().decode(), err.getvalue())
     assert "Traceback" not in result.err
-    assert bool(result.code) == fails, result.err
+    assert fails is None or bool(result.code) == fails, result.err
     return result

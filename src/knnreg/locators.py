@@ -48,8 +48,6 @@ class Locator:
 
     def check_addition(self, rows: Dataset) -> None:
         """Raise now what a fit with these rows added would raise later."""
-        if self.settings.metric == "precomputed":
-            raise SettingError('partial_fit cannot add rows to a "precomputed" matrix. Use fit.')
         self.queries(rows.values, training_row)
 
     def blank(self, queries: Queries) -> Flags | None:

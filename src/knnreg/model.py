@@ -11,7 +11,7 @@ from knnreg.adjustment.adjuster import Adjuster, Subjects
 from knnreg.adjustment.learned import Learned, learn
 from knnreg.adjustment.lens import Lens
 from knnreg.arrays import Floats, Ints
-from knnreg.errors import LISTED, DataError, SettingError
+from knnreg.errors import LISTED, SettingError
 from knnreg.geometry.placement import NameRow
 from knnreg.geometry.space import Geometry
 from knnreg.locators import Locator, locate, training_row
@@ -60,10 +60,7 @@ class Model:
         # A k above the number of rows is refused only when it is used: more rows may yet come.
         if not is_whole(settings.n_neighbors) or settings.n_neighbors < 1:
             check_k(settings.n_neighbors, data)
-        if data.masses is not None and not data.masses.any():
-            raise DataError(
-                "sample_weight or exposure is zero in every row. Some row needs weight."
-            )
+        data.require_weight()
         learns = settings.adjustment.active or settings.metric == "learned"
         if learned is None and learns and not is_sparse(data.values):
             learned = learn(data, settings, settings.adjustment)

@@ -300,6 +300,10 @@ def main() -> None:
     try:
         with announcing(notice):
             app(prog_name="knnreg")
+    except SystemExit as ending:
+        if ending.code == 130:  # Typer's answer to Ctrl-C
+            terminal.say("interrupted")
+        raise
     except KnnregError as error:
         _fail(str(error))
     except BrokenPipeError:

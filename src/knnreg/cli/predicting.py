@@ -41,7 +41,9 @@ def query_sheets(
         ]
     else:
         batch = max(1024, BATCH_CELLS // len(schema)) if batches else None
-        sheets = read_sheets(path or "", Wanted(titles(schema), options.query_sheet, batch))
+        sheets = read_sheets(
+            path or "", Wanted(titles(schema), options.query_sheet, batch, queries=True)
+        )
     rows = 0
     for sheet in sheets:
         if len(sheet):

@@ -8,11 +8,13 @@ from typing import Any
 import dask
 import numpy as np
 from dask.delayed import Delayed
-from distributed import Client, default_client, futures_of, wait
+from distributed import Client, SchedulerPlugin, default_client, stealing
 
 from knnreg.arrays import Floats
 from knnreg.errors import DataError, DataTypeError
 from knnreg.model import Model
+
+SHARD, VISIT = "knnreg_shard", "knnreg_visit"  # the tasks that make a shard, and that use one
 
 
 def current_client() -> Client | None:
@@ -38,18 +40,28 @@ def _unboxed(box: _Box) -> Any:
     return box.value
 
 
-def homes_of(shards: Sequence[Delayed]) -> list[dict[str, Any]]:
-    """Annotations that keep each shard's tasks on its worker, for as long as that lives."""
-    client = current_client()
-    futures = [futures_of(shard) for shard in shards] if client else []
-    if client is None or not all(futures):
-        return [{}] * len(shards)
-    wait([future for (future,) in futures])
-    holders = client.who_has([future for (future,) in futures])
-    return [
-        {"workers": list(holders[future.key])[:1] or None, "allow_other_workers": True}
-        for (future,) in futures
-    ]
+class KeepShardsHome(SchedulerPlugin):  # type: ignore[misc]
+    """Runs each visit where its shard is, for as long as that worker lives.
+
+    Left alone, Dask would copy a shard to any idle worker, which would then index it again. Task
+    annotations could say this too, but the optimizers of arrays and data frames drop them.
+    """
+
+    name, idempotent = "knnreg-shards", True
+
+    def start(self, scheduler: Any) -> None:
+        stealing.fast_tasks.add(VISIT)  # which are never stolen
+
+    def update_graph(self, scheduler: Any, *, tasks: list[Any], **_: Any) -> None:
+        for task in filter(None, map(scheduler.tasks.get, tasks)):
+            for shard in task.dependencies if task.prefix.name == VISIT else ():
+                if shard.prefix.name == SHARD and shard.who_has:
+                    task.worker_restrictions = {worker.address for worker in shard.who_has}
+                    task.loose_restrictions = True
+
+
+def named(kind: str) -> dict[str, str]:
+    return {"dask_key_name": f"{kind}-{uuid.uuid4().hex}"}
 
 
 def partitions(collection: Any, role: str, like: Any = None) -> list[Delayed]:

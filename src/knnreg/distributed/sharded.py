@@ -10,7 +10,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from knnreg.arrays import Floats, Ints
-from knnreg.distributed.cluster import current_client, homes_of, shared
+from knnreg.distributed.cluster import SHARD, VISIT, KeepShardsHome, current_client, named, shared
 from knnreg.distributed.shard import Asked, Found, Shard, locator_of, merge, visit
 from knnreg.distributed.statistics import ShardedSummary, merge_schemas, recoded
 from knnreg.errors import DataError, QueryError, SettingError, quoted
@@ -73,6 +73,8 @@ class Sharded:
                 "adjustment, and a metric that the trees support."
             )
         settings = replace(settings, n_jobs=settings.n_jobs or 1)  # Dask runs a task on each thread
+        if client := current_client():
+            client.register_plugin(KeepShardsHome())
         parts = dask.persist(*parts)
         outlines = dask.compute(*map(dask.delayed(_outline), parts))
         kept = [(part, outline) for part, outline in zip(parts, outlines, strict=True) if outline]
@@ -89,7 +91,9 @@ class Sharded:
             shared((settings, geometry)),
         )
         weighted = [i for i, (_, outline) in enumerate(kept) if outline.total]
-        shards = dask.persist(*(dask.delayed(_shard)(coded[i], fixed, starts[i]) for i in weighted))
+        shards = dask.persist(
+            *(dask.delayed(_shard)(coded[i], fixed, starts[i], **named(SHARD)) for i in weighted)
+        )
         sample, _ = _sample(shards, SCOUTS / starts[-1], 0)
         first = replace(
             first, counts=np.array([1e-9]), exposure=None, labels=None
@@ -115,7 +119,7 @@ class Sharded:
     ) -> list[Delayed]:
         """For each batch of queries, lazily, an array of (queries, weightings, targets)."""
         self.check(question.weightings, leave_out=own is not None)
-        client, count, homes = current_client(), len(self.shards), homes_of(self.shards)
+        client, count = current_client(), len(self.shards)
         threads = sum(client.nthreads().values()) if client else 1
         chains = min(max(-(-threads // len(batches)), 1), count) if batches else 0
         asking, results = shared((question, own)), []
@@ -125,8 +129,7 @@ class Sharded:
                 best, stops = None, list(range(chain, count, chains))
                 # Batches set out from different shards, so that every worker has work at once.
                 for j in stops[i % len(stops) :] + stops[: i % len(stops)]:
-                    with dask.annotate(**homes[j]):
-                        best = dask.delayed(_visit)(self.shards[j], asked, best)
+                    best = dask.delayed(_visit)(self.shards[j], asked, best, **named(VISIT))
                 ends.append(best)
             while len(ends) > 1:
                 ends = [

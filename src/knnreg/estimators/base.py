@@ -9,6 +9,7 @@ import scipy.sparse
 import sklearn
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 
 from knnreg.arrays import Array, Floats, Ints
 from knnreg.errors import SettingError
@@ -130,6 +131,7 @@ class StatedRegressor(NeighborsRegressor):
         self._waiting: list[Dataset] = []
         return self
 
+    @available_if(lambda self: self.metric != "precomputed")  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
         """Add rows. The result is that of one `fit` on all the rows so far."""
         if not self.__sklearn_is_fitted__():

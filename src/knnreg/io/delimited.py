@@ -6,13 +6,14 @@ import io
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import IO, NamedTuple
 
 import numpy as np
 import polars as pl
 from charset_normalizer import from_bytes
 
+from knnreg.arrays import Ints
 from knnreg.errors import DataError, counted
 from knnreg.io.sheet import (
     HEAD,
@@ -43,11 +44,12 @@ class Header(NamedTuple):
 
 def read_delimited(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Sheet]:
     header, line = None, 0
-    for block in _blocks(file, source, whole=wanted.batch is None):
+    blocks = chain(_blocks(file, source, whole=wanted.batch is None), [b""])
+    for block, following in pairwise(blocks):
         if header is None:
             header, start = _find_header(block, source, wanted)
             block, line = block[start:], header.lines
-        yield _parse(block, header, source, line, wanted)
+        yield _parse(block, header, source, line, wanted, last=not following)
         line += block.count(b"\n") if wanted.batch else 0
     if header is None:
         raise DataError(f"{source} is empty.")
@@ -154,7 +156,9 @@ def _plain_types(header: Header, wanted: Wanted) -> dict[str, pl.DataType]:
     return types
 
 
-def _parse(block: bytes, header: Header, source: str, line: int, wanted: Wanted) -> Sheet:
+def _parse(
+    block: bytes, header: Header, source: str, line: int, wanted: Wanted, *, last: bool
+) -> Sheet:
     """`line` is the number of the line before the block."""
     types = _plain_types(header, wanted)
     cells = _by_polars(block, header, types)
@@ -164,7 +168,10 @@ def _parse(block: bytes, header: Header, source: str, line: int, wanted: Wanted)
         cells = _by_csv(block, header, source, line)
     kept = None
     if (blank := blank_rows(cells)) is not None:
-        cells, kept = cells.filter(~blank), np.flatnonzero(~blank.to_numpy())
+        kept = np.flatnonzero(~blank.to_numpy())
+        if wanted.queries:
+            kept = _with_empty_queries(block, header, kept, last=last)
+        cells = cells[kept]
 
     @cache
     def starts() -> list[int]:
@@ -176,6 +183,15 @@ def _parse(block: bytes, header: Header, source: str, line: int, wanted: Wanted)
         return line + 1 + (starts()[record] if b'"' in block else record)
 
     return Sheet(source, cells, cells, line_of, "line", header.delimiter)
+
+
+def _with_empty_queries(block: bytes, header: Header, filled: Ints, *, last: bool) -> Ints:
+    """A row of separators is a query with gaps; but a run of them at the end is a spreadsheet's."""
+    least = min(2, len(header.names))
+    records = _records(block.decode(), header.delimiter, strict=False)
+    rows = np.union1d(filled, np.flatnonzero([len(record) >= least for record in records]))
+    end = rows.searchsorted(filled[-1], "right") if len(filled) else 0
+    return rows[:end] if last and len(rows) - end > 1 else rows
 
 
 def _by_polars(block: bytes, header: Header, types: dict[str, pl.DataType]) -> pl.DataFrame | None:

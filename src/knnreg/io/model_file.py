@@ -18,7 +18,9 @@ from knnreg.adjustment.trend import Trend
 from knnreg.errors import MissingExtraError
 from knnreg.io.container import damaged, read_document, write_document
 from knnreg.model import Model
+from knnreg.prediction.weights import Weighting
 from knnreg.settings import Settings
+from knnreg.sources import values_source
 from knnreg.tables.columns import KINDS, Column
 from knnreg.tables.dataset import Dataset
 from knnreg.tables.schema import Schema
@@ -59,16 +61,20 @@ class Saved(NamedTuple):
 
 def save_model(saved: Saved, path: str | os.PathLike[str]) -> None:
     model, tuned, data = saved.model, saved.tuned, saved.model.data
-    values = data.values
+    values, columns = data.values, data.schema.columns
     if is_sparse(values):
-        values = {"data": values.data, "indices": values.indices, "indptr": values.indptr}
+        columns = ()
+        values = {
+            "data": values.data,
+            "indices": values.indices,
+            "indptr": values.indptr,
+            "width": values.shape[1],
+        }
     document = {
         "settings": {name: getattr(model.settings, name) for name in SETTINGS},
         "parameters": saved.parameters,
         "names": data.schema.names,
-        "columns": [
-            [column.kind, list(column.levels), column.origin] for column in data.schema.columns
-        ],
+        "columns": [[column.kind, list(column.levels), column.origin] for column in columns],
         "values": values,
         "rows": {name: getattr(data, name) for name in ROW_DATA},
         "learned": model.learned and _learned_document(model.learned),
@@ -126,13 +132,10 @@ def _read(document: dict[str, Any]) -> Saved:
     data = _read_data(document, gaps=settings.reading.gaps)
     learned = document["learned"] and _read_learned(document["learned"], data, settings)
     model, tuning = Model.fit(data, settings, learned=learned), document["tuning"]
-    if learned:
-        adjuster = model.adjuster
-        _require(
-            adjuster is not None
-            and np.isfinite(adjuster.subjects(data.values[:1], None).positions).all(),
-            "slopes",
-        )
+    if learned:  # whatever is amiss in what was learned shows now, not at some later prediction
+        trial = values_source(data.values[:1])
+        trial.lenient = True
+        model.means(trial, [Weighting(1, "uniform")])
     if tuning is None:
         return Saved(model, None, document["parameters"])
     if given := tuning["assessment"]:
@@ -163,6 +166,8 @@ def _read_data(document: dict[str, Any], *, gaps: bool) -> Dataset:
         Column(kind, tuple(levels), origin) for kind, levels, origin in document["columns"]
     )
     schema, values, rows = Schema(document["names"], columns), document["values"], document["rows"]
+    if isinstance(values, dict):
+        schema = Schema.of_numbers(None, int(values["width"]))
     shape = (rows["targets"].shape[1], len(schema))
     if isinstance(values, dict):
         from scipy.sparse import csr_array

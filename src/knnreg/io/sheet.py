@@ -53,6 +53,7 @@ class Wanted(NamedTuple):
     sheet: str | None = None
     batch: int | None = None  # about how many rows to give at once; None for all
     keep_text: Sequence[str] | None = None  # the columns not to read as numbers; None for all
+    queries: bool = False  # each must get an answer, even one whose cells are all empty
 
 
 def tidy(text: str) -> str:

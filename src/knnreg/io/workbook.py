@@ -16,11 +16,14 @@ from knnreg.tables.cells import EXACT_INTEGERS
 
 def read_workbook(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Sheet]:
     try:
+        # Some releases warn of a coming change to merged cells, which are not used here.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             book = CalamineWorkbook.from_filelike(file)
-        names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-        name = _choose(book, names, source, wanted)
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            names = [
+                each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet
+            ]
+            name = _choose(book, names, source, wanted)
+            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise DataError(f"{source} cannot be opened as a workbook: {error}") from None
     source = f"{source}, sheet {quoted(name)}" if len(names) > 1 else source

@@ -141,7 +141,10 @@ def _write_parquet(results: Results, path: Path, text: set[str]) -> None:
     from polars.io.plugins import register_io_source
 
     schema = next(results.typed_batches(text)).schema
-    register_io_source(lambda *_: results.typed_batches(text), schema=schema).sink_parquet(path)
+    try:
+        register_io_source(lambda *_: results.typed_batches(text), schema=schema).sink_parquet(path)
+    except pl.exceptions.PolarsError as error:  # as which it reports a full disk
+        raise OSError(str(error).partition("\n")[0]) from None
 
 
 def _write_excel(results: Results, path: Path, text: set[str]) -> None:

@@ -58,6 +58,12 @@ class Dataset:
             return self.exposure if self.counts is None else self.counts
         return self.counts * self.exposure
 
+    def require_weight(self) -> None:
+        if self.masses is not None and not self.masses.any():
+            raise DataError(
+                "sample_weight or exposure is zero in every row. Some row needs weight."
+            )
+
     def target_name(self, target: int = 0) -> str:
         if self.target_names:
             return str(self.target_names[target])

@@ -1,6 +1,6 @@
 """The columns of the training table. Every later table is read through them."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,19 +18,35 @@ ALL = slice(None)
 
 
 @dataclass(frozen=True)
+class AllNumbers(Sequence[Column]):
+    """A sparse table may have more columns than could be listed."""
+
+    width: int
+
+    def __len__(self) -> int:
+        return self.width
+
+    def __getitem__(self, place: Any) -> Any:
+        chosen = range(self.width)[place]
+        return NUMBERS if isinstance(chosen, int) else AllNumbers(len(chosen))
+
+
+@dataclass(frozen=True)
 class Schema:
     names: Names
-    columns: tuple[Column, ...]
+    columns: Sequence[Column]
 
     @classmethod
     def of_numbers(cls, names: Names, width: int) -> "Schema":
-        return cls(names, (NUMBERS,) * width)
+        return cls(names, (NUMBERS,) * width if width < 1024 else AllNumbers(width))
 
     def __len__(self) -> int:
         return len(self.columns)
 
     @cached_property
     def kinds(self) -> set[str]:
+        if isinstance(self.columns, AllNumbers):
+            return {"number"}
         return {column.kind for column in self.columns}
 
     def label(self, column: int) -> str:

@@ -27,7 +27,7 @@ ROUNDS, STEPS = 3, 12
 SAMPLE, NEIGHBORS = 2000, 80
 MOST_WEIGHTS = 40  # that are learned; those with the least promise get 0
 PRIOR = 3.0  # rows' worth of pull toward the starting weights
-NEGLIGIBLE = 0.005  # of the largest weight
+NEGLIGIBLE = 0.025  # of the largest weight
 HUBER = 3.0  # typical errors; a larger one counts by its size, not its square
 
 

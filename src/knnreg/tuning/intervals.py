@@ -16,7 +16,7 @@ from knnreg.tuning.folds import make_folds, sampled
 from knnreg.tuning.widths import PREDICTION, Widths, signs_of
 
 CALIBRATION_ROWS = 10_000
-FEWEST_TO_FIT = 100  # with fewer held-out rows, they do not also shape the widths
+FEWEST_TO_FIT = 100  # with fewer held-out rows, they neither shape the widths nor split the tails
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def _multipliers(scores: Floats, level: float) -> Floats:
     """Each tail gets half the misses if there are rows enough; else the two share one quantile."""
     rows = len(scores)
     rank = math.ceil((rows + 1) * (1 + level) / 2 - 1e-9)
-    if rank <= rows:
+    if max(rank, FEWEST_TO_FIT) <= rows:
         return np.maximum(np.partition(scores, rank - 1, axis=0)[rank - 1], 0)
     return np.repeat(np.sort(scores.max(axis=1))[math.ceil((rows + 1) * level - 1e-9) - 1], 2)
 

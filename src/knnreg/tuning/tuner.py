@@ -62,12 +62,14 @@ class Tuned:
             for each in self.results
             if not each.settings.get("adjust") and each.settings["metric"] != "learned"
         ]
-        return max(plain, key=lambda each: each.mean)
+        chosen = [each for each in plain if each is self.results[self.best]]
+        return max(chosen or plain, key=lambda each: each.mean)
 
 
 def tune(
     data: Dataset, plan: Plan, splits: Splits, tick: Callable[[], None] = lambda: None
 ) -> Tuned:
+    data.require_weight()
     if len(data) < 2:
         raise DataError("Choosing k needs at least 2 rows, and there is 1 sample. State k instead.")
     tuner = _Tuner(plan, make_folds(data, splits, distances="precomputed" in plan.metrics), tick)

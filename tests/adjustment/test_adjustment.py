@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+from knnreg import KNeighborsRegressor
+from knnreg.adjustment import trend
+from knnreg.adjustment.terms import design
+from knnreg.tuning.distance import Trial, _Loss
+
+random = np.random.default_rng(0)
+X, Q = random.random((400, 3)), random.uniform(0.1, 0.9, (100, 3))
+
+
+def error(adjust, function, k=20):
+    model = KNeighborsRegressor(k, adjust=adjust).fit(X, function(X))
+    return np.abs(model.predict(Q) - function(Q)).mean()
+
+
+@pytest.mark.parametrize(
+    ("adjust", "function"),
+    [
+        ("linear", lambda X: X @ [3, -2, 1]),
+        ("additive", lambda X: np.sin(6 * X[:, 0]) + X[:, 1] ** 2),
+        ("additive", lambda X: np.exp(3 * X[:, 0] - 2 * X[:, 1])),
+        ("both", lambda X: np.sin(6 * X[:, 0]) + X[:, 1] * X[:, 2]),
+    ],
+)
+def test_an_adjustment_removes_the_bias_that_it_models(adjust, function):
+    assert error(adjust, function) < error(None, function) / 8
+
+
+@pytest.mark.parametrize("adjust", ["linear", "additive", "both"])
+def test_a_query_far_outside_stays_within_the_range_of_the_targets(adjust):
+    y = np.exp(X @ [3, -2, 1])
+    predictions = (
+        KNeighborsRegressor(adjust=adjust)
+        .fit(X, y)
+        .predict([[1e9, -1e9, 1e9], [-1e9, 1e9, -1e9], [1e100, 0, 0]])
+    )
+    assert y.min() <= predictions.min() < np.median(y) < predictions.max() <= y.max()
+
+
+def test_a_column_with_no_weight_adjusts_nothing():
+    model = KNeighborsRegressor(adjust="both", column_weights=[1, 1, 0]).fit(X, X @ [1, 1, 9])
+    np.testing.assert_array_equal(model.predict(Q), model.predict(Q * [1, 1, 0]))
+
+
+@pytest.mark.parametrize("metric", ["minkowski", "learned"])
+def test_leaving_a_row_out_takes_its_target_out_of_the_trend(metric, monkeypatch):
+    # With the penalties held at their starting values, the trend is linear in the targets.
+    monkeypatch.setattr(trend, "POOLING", 1e30)
+    y = X @ [3, -2, 1] + random.normal(size=400)
+    row = np.argsort(y)[200]
+    model = KNeighborsRegressor(
+        metric=metric,
+        metric_params={"trend": 0} if metric == "learned" else None,
+        adjust={"additive": 1, "power": 1},
+    )
+    before = model.fit(X, y).predict(None)
+    y[row] += 2
+    after = model.fit(X, y).predict(None)
+    assert after[row] == pytest.approx(before[row], abs=1e-9)
+    assert np.abs(after - before).max() > 0.1
+
+
+def test_the_design_gives_the_trends_estimates():
+    rows = np.column_stack([X, random.integers(0, 5, 400)])
+    rows[::7, [0, 3]] = np.nan
+    model = (
+        KNeighborsRegressor(adjust="additive", missing="allow", categorical=[3])
+        .fit(rows, X[:, 0])
+        ._model
+    )
+    (fitted,), values = model.learned.trends, model.data.values
+    np.testing.assert_allclose(
+        design(fitted.terms, values).dense() @ fitted.heights + fitted.mean,
+        fitted.estimates(values),
+    )
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_the_gradient_of_the_distances_loss(p):
+    trial = Trial(
+        random.random((50, 9, 3)).astype(np.float32),
+        *random.normal(size=(2, 50, 9, 2)),
+        random.random((50, 9)),
+        random.random(50),
+    )
+    loss, point = _Loss(trial, p, np.zeros(3), 0.1), np.array([0.4, 1.5, 0.3, -0.5, 0.1])
+    numeric = [(loss(point + step)[0] - loss(point - step)[0]) / 0.02 for step in np.eye(5) / 100]
+    np.testing.assert_allclose(loss(point)[1], numeric, atol=2e-4, rtol=1e-3)
