@@ -369,7 +369,10 @@ def test_a_terminal_gets_a_table_a_progress_bar_and_no_escapes_from_cells(exampl
     subprocess.run(
         command, stdout=theirs, stderr=theirs, check=True, env=os.environ | {"TERM": "xterm"}
     )
-    screen = os.read(ours, 1 << 16).decode()
+    os.write(theirs, b"end")
+    screen = ""
+    while not screen.endswith("end"):
+        screen += os.read(ours, 1 << 16).decode(errors="replace")
     os.close(ours), os.close(theirs)
     assert "Predicting" in screen
     assert "180.67" in screen

@@ -77,7 +77,18 @@ def taxicab(a, b, power=1):
 CASES = [
     *(
         {"metric": name}
-        for name in ["l1", "l2", "cityblock", "infinity", "sqeuclidean", "cosine", "correlation", "canberra", "braycurtis", "nan_euclidean"]
+        for name in [
+            "l1",
+            "l2",
+            "cityblock",
+            "infinity",
+            "sqeuclidean",
+            "cosine",
+            "correlation",
+            "canberra",
+            "braycurtis",
+            "nan_euclidean",
+        ]
     ),
     {"p": 3, "metric_params": {"w": np.array([1, 0, 2, 0.5])}},
     {"metric": "seuclidean", "metric_params": {"V": COVARIANCE.diagonal().copy()}},

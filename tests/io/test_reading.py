@@ -101,7 +101,7 @@ SAME = {
         [HEADER, *(["#DIV/0!" if cell is None else cell for cell in row] for row in ROWS)]
     ),
     "excel, with late text": workbook(
-        [HEADER, *ROWS[:-1], ["64.75", "$98,000", "3%", "7 Jul 2024", " Élm ", "216"]]
+        [HEADER, *ROWS[:-1], ["64.75", "$98,000", "0.03", "7 Jul 2024", " Élm ", "216"]]
     ),
 }
 
@@ -180,7 +180,7 @@ MESSAGES = {
     ),
     "case": (
         CLEAN.replace("Oak", "oak", 1),
-        'line 4, column "Street": "Oak" differs only by case from "oak"',
+        'line 4, column "Street": "Oak" differs only by case or punctuation from "oak"',
     ),
     "thousands or decimals": (
         "x;Price\n142.000;1\n95.500;2\n1.250;3\n",

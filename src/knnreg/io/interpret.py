@@ -13,7 +13,7 @@ from knnreg.errors import DataError, quoted
 from knnreg.io import notation
 from knnreg.io.conventions import Conventions, in_doubt
 from knnreg.io.notation import Readings, is_gap, read_date, read_number
-from knnreg.io.sheet import Sheet, tidy
+from knnreg.io.sheet import Sheet, key, tidy
 from knnreg.tables.cells import EXACT_INTEGERS, Cells, Coded, Zoned, coded, objects
 from knnreg.tables.columns import Column
 from knnreg.tables.frames import read_series
@@ -210,6 +210,7 @@ class _Text:
     def _at_an_end(self, code: int) -> bool:
         return (
             len(self.sheet) > 2
+            and not re.search(r"\d\d", self.texts[code])
             and code in (self.raw.codes[0], self.raw.codes[-1])
             and (self.raw.codes == code).sum() == 1
         )
@@ -224,10 +225,10 @@ class _Text:
     def levels(self, *, declared: bool) -> Coded:
         first: dict[str, int] = {}
         for code, text in {} if declared else self.texts.items():
-            other = first.setdefault(text.casefold(), code)
+            other = first.setdefault(key(text), code)
             if self.texts[other] != text:
                 raise DataError(
-                    f"{self.cell(code)}: {quoted(text)} differs only by case from "
+                    f"{self.cell(code)}: {quoted(text)} differs only by case or punctuation from "
                     f"{quoted(self.texts[other])}. Spell them alike or, to keep them apart, pass "
                     f"--categorical {_argument(self.name)}."
                 )
@@ -267,7 +268,7 @@ def _spellings(text: str) -> list[Any]:
     number = read_number(text).values.get("point") if text[:1] in "-0123456789" else None
     return [
         ("exact", text),
-        ("folded", text.casefold()),
+        ("folded", key(text)),
         *([("number", number)] * (number is not None)),
     ]
 

@@ -148,7 +148,19 @@ def _read(document: dict[str, Any]) -> Saved:
         model.notes["assessment"] = Assessment(
             Evidence(signs, truths), given["score"], *(Errors(*each) for each in given["errors"])
         )
-    results = [Result(*result) for result in tuning["results"]]
+    results = [
+        Result(dict(each), by_fold, *map(float, rest)) for each, by_fold, *rest in tuning["results"]
+    ]
+    _require(
+        len(
+            {
+                (each.by_fold.shape, each.by_fold.ndim, type(each.settings["n_neighbors"]))
+                for each in results
+            }
+        )
+        == 1,
+        "scores",
+    )
     _require(results[tuning["best"]].settings["n_neighbors"] == settings.n_neighbors, "tuning")
     return Saved(
         model, Tuned(model, results, tuning["best"], str(tuning["scoring"])), document["parameters"]

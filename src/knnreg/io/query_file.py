@@ -19,9 +19,9 @@ def titles(schema: Schema) -> list[str]:
 def read_queries(sheet: Sheet, schema: Schema, conventions: Conventions) -> Table:
     found = [sheet.find(title) for title in titles(schema)]
     lacking = [title for title, name in zip(titles(schema), found, strict=True) if name is None]
-    if len(lacking) > 1:
+    if lacking:
         raise DataError(
-            f"{sheet.source} lacks the columns {listing([*map(quoted, lacking)])}. Add them, or "
+            f"{sheet.source} has no column {listing([*map(quoted, lacking)])}. Add what it lacks, or "
             "choose the predictors with --columns or --ignore."
         )
     names = [sheet.require(title) for title in titles(schema)]

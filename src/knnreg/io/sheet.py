@@ -61,7 +61,9 @@ def tidy(text: str) -> str:
 
 
 def key(name: str) -> str:
-    return tidy(name).casefold()
+    """What is left when case, spacing, the width of letters and a final period are set aside."""
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return tidy(re.sub(r"(?<=\w)_(?=\w)", " ", plain)).removesuffix(".")
 
 
 def find_name(name: str, names: Sequence[str], source: str) -> str | None:
