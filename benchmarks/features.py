@@ -306,7 +306,7 @@ def command(board, options):
 
     houses = Path(__file__).parents[1] / "examples" / "houses.csv"
     ours = python(
-        "-m", "knnreg", "predict", houses, *"-t HPI --at Age=48 --at Loan=142000 -k 3".split()
+        "-m", "knnreg", "predict", houses, *["-t", "HPI", "--at", "Age=48", "--at", "Loan=142000", "-k", "3"]
     )
     board.race(
         "command: the house table",

@@ -139,8 +139,13 @@ class Geometry:
         if self.recipe.shared:
             return np.zeros(points.shape)
         mean, deviation = typical()
-        offsets = np.where(np.isnan(points), deviation, points - mean)
-        blanks = _pool_sphere(np.nan_to_num(np.hypot(offsets, deviation)), self._sphere)
+        missing = np.isnan(points)
+        needed = np.flatnonzero(self.gappy | missing.any(axis=0))
+        mean, deviation = mean[..., needed], deviation[..., needed]
+        blanks = np.zeros(points.shape)
+        offsets = np.where(missing[:, needed], deviation, points[:, needed] - mean)
+        blanks[:, needed] = np.nan_to_num(np.hypot(offsets, deviation))
+        blanks = _pool_sphere(blanks, self._sphere)
         kinds = self.metric.kinds
         blanks[:, kinds == CYCLIC] = self.metric.periods[kinds == CYCLIC] / 12**0.5
         blanks[:, kinds == SPHERE_REST] = 0

@@ -3,9 +3,11 @@
 import codecs
 import csv
 import io
+import mmap
 import re
 from collections.abc import Iterator
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import chain, islice, pairwise
 from typing import IO, NamedTuple
 
@@ -25,10 +27,12 @@ from knnreg.io.sheet import (
     header_score,
     key,
 )
+from knnreg.tables.frames import FEW
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 DELIMITERS = ",;\t|"
-BLOCK = 1 << 22  # bytes
+BLOCK, SAMPLE = 1 << 22, 1 << 18  # bytes
+LONE_RETURN = re.compile(rb"\r\r\n|\r(?!\n|\Z)")
 LONGEST_RECORD = 1 << 26
 INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
 DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -42,28 +46,44 @@ class Header(NamedTuple):
     sample: list[list[str]]  # the first rows after it
 
 
+@dataclass
+class Block:
+    """Whole records in UTF-8. If they are all of a file, it is mapped and not copied."""
+
+    content: bytes | mmap.mmap
+    file: IO[bytes] | None = None
+    skipped: int = 0  # lines up to the header's end
+    start: int = 0  # the byte after them
+
+    @cached_property
+    def data(self) -> bytes:
+        return self.content[self.start :]
+
+    def has(self, text: bytes) -> bool:
+        return self.content.find(text, self.start) >= 0
+
+
 def read_delimited(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Sheet]:
     header, line = None, 0
-    blocks = chain(_blocks(file, source, whole=wanted.batch is None), [b""])
+    blocks = chain(_blocks(file, source, whole=wanted.batch is None), [Block(b"")])
     for block, following in pairwise(blocks):
         if header is None:
-            header, start = _find_header(block, source, wanted)
-            block, line = block[start:], header.lines
-        yield _parse(block, header, source, line, wanted, last=not following)
-        line += block.count(b"\n") if wanted.batch else 0
+            header, block.start = _find_header(block.content, source, wanted)
+            block.skipped = line = header.lines
+        yield _parse(block, header, source, line, wanted, last=not following.content)
+        line += block.data.count(b"\n") if wanted.batch else 0
     if header is None:
         raise DataError(f"{source} is empty.")
 
 
 def _encoding(file: IO[bytes], source: str) -> str:
     """Judged from the first block that is not plain ASCII, or else from the first few lines."""
-    sample = next(
-        (block for block in iter(lambda: file.read(BLOCK), b"") if not block.isascii()), None
-    )
+    blocks = iter(lambda: file.read(SAMPLE), b"")
+    sample = next((block for block in blocks if not block.isascii()), None)
     file.seek(0)
     sample = sample or file.read(4096)
     file.seek(0)
-    if len(sample) == BLOCK:  # end at a line's end, in one byte or two
+    if len(sample) == SAMPLE:  # end at a line's end, in one byte or two
         end = sample.rfind(b"\n")
         sample = sample[: end + end % 2]
     match = from_bytes(
@@ -74,25 +94,29 @@ def _encoding(file: IO[bytes], source: str) -> str:
     return match.encoding
 
 
-def _blocks(file: IO[bytes], source: str, *, whole: bool) -> Iterator[bytes]:
-    """UTF-8, with lines that end in \\n, cut only between records."""
+def _blocks(file: IO[bytes], source: str, *, whole: bool) -> Iterator[Block]:
+    """With lines that end in \\n, and cut only between records."""
     encoding, rest = _encoding(file, source), b""
-    decoder = codecs.getincrementaldecoder(encoding)()
+    decoder, head = codecs.getincrementaldecoder(encoding)(), file.read(SAMPLE)
+    file.seek(0)
+    bare_returns = LONE_RETURN.search(head.decode(encoding, "ignore").encode())
+    if whole and encoding == "utf_8" and len(head) == SAMPLE and not bare_returns:
+        yield Block(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), file)
+        return
     while raw := file.read(-1 if whole else BLOCK):
         try:
             block = rest + (raw if encoding == "utf_8" else decoder.decode(raw).encode())
         except UnicodeError:
             raise DataError(f"{source} is not all in one encoding. Save it as UTF-8.") from None
-        if b"\r" in block and block.count(b"\r") > block.count(b"\r\n"):
-            block = re.sub(rb"\r\r\n|\r(?!\n|\Z)", b"\n", block)
+        block = LONE_RETURN.sub(b"\n", block) if bare_returns else block
         end = len(block) if whole else _last_record_end(block)
         block, rest = block[:end], block[end:]
         if len(rest) > LONGEST_RECORD:
             raise DataError(f"{source} has a record longer than 64 MB. Is a quote left open?")
         if block:
-            yield block
+            yield Block(block)
     if rest:
-        yield rest
+        yield Block(rest)
 
 
 def _last_record_end(block: bytes) -> int:
@@ -112,7 +136,7 @@ def _records(text: str, delimiter: str, *, strict: bool) -> "csv._reader":
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def _find_header(block: bytes, source: str, wanted: Wanted) -> tuple[Header, int]:
+def _find_header(block: bytes | mmap.mmap, source: str, wanted: Wanted) -> tuple[Header, int]:
     """The header, and where the rows after it begin."""
     size = max(1 << 16, min(block.find(b"\n") * 20, BLOCK))
     head = block[:size].decode(errors="replace").removeprefix("\ufeff")
@@ -157,7 +181,7 @@ def _plain_types(header: Header, wanted: Wanted) -> dict[str, pl.DataType]:
 
 
 def _parse(
-    block: bytes, header: Header, source: str, line: int, wanted: Wanted, *, last: bool
+    block: Block, header: Header, source: str, line: int, wanted: Wanted, *, last: bool
 ) -> Sheet:
     """`line` is the number of the line before the block."""
     types = _plain_types(header, wanted)
@@ -175,43 +199,54 @@ def _parse(
 
     @cache
     def starts() -> list[int]:
-        reader = _records(block.decode(), header.delimiter, strict=False)
+        reader = _records(block.data.decode(), header.delimiter, strict=False)
         return [0, *(reader.line_num for _ in reader)]
 
     def line_of(row: int) -> int:
         record = int(row if kept is None else kept[row])
-        return line + 1 + (starts()[record] if b'"' in block else record)
+        return line + 1 + (starts()[record] if block.has(b'"') else record)
 
+    if wanted.keep_text is not None and len(cells) > FEW:  # all the columns at once, on all cores
+        repetitive = [
+            each.name
+            for each in cells
+            if each.dtype == pl.String and each.head(FEW).n_unique() < FEW / 2
+        ]
+        cells = cells.cast({name: pl.Categorical(pl.Categories.random()) for name in repetitive}).rechunk()
     return Sheet(source, cells, cells, line_of, "line", header.delimiter)
 
 
-def _with_empty_queries(block: bytes, header: Header, filled: Ints, *, last: bool) -> Ints:
+def _with_empty_queries(block: Block, header: Header, filled: Ints, *, last: bool) -> Ints:
     """A row of separators is a query with gaps; but a run of them at the end is a spreadsheet's."""
     least = min(2, len(header.names))
-    records = _records(block.decode(), header.delimiter, strict=False)
+    records = _records(block.data.decode(), header.delimiter, strict=False)
     rows = np.union1d(filled, np.flatnonzero([len(record) >= least for record in records]))
     end = rows.searchsorted(filled[-1], "right") if len(filled) else 0
     return rows[:end] if last and len(rows) - end > 1 else rows
 
 
-def _by_polars(block: bytes, header: Header, types: dict[str, pl.DataType]) -> pl.DataFrame | None:
+def _by_polars(block: Block, header: Header, types: dict[str, pl.DataType]) -> pl.DataFrame | None:
     """None unless every row has a cell for every column."""
     schema = {
         f"column_{j + 1}": types.get(name, pl.String()) for j, name in enumerate(header.names)
     }
+    nulls = ["NA"] if types and any("NA" in row for row in header.sample) else None
+    if block.file:
+        block.file.seek(0)
     try:
         cells = pl.read_csv(
-            block,
+            block.file or block.data,
             has_header=False,
             separator=header.delimiter,
+            skip_lines=block.skipped if block.file else 0,
             schema=schema,
-            null_values=["NA"] if types else None,
+            null_values=nulls,
         )
     except pl.exceptions.PolarsError:
         return None
     cells.columns = header.names
-    if (
-        b'"' in block and header.delimiter.encode() + b' "' in block
+    if block.has(b'"') and block.has(
+        header.delimiter.encode() + b' "'
     ):  # Polars would keep those quotes
         return None
     last = cells.to_series(-1)
@@ -223,21 +258,21 @@ def _by_polars(block: bytes, header: Header, types: dict[str, pl.DataType]) -> p
             for column in cells
             if column.dtype == pl.String
         )
-        if last.null_count() > cells.height - rows and block.count(
+        if last.null_count() > cells.height - rows and block.data.count(
             header.delimiter.encode()
         ) - inside != cells.height * (cells.width - 1):
             return None
     return cells
 
 
-def _by_csv(block: bytes, header: Header, source: str, line: int) -> pl.DataFrame:
+def _by_csv(block: Block, header: Header, source: str, line: int) -> pl.DataFrame:
     names, width, rows, start = header.names, len(header.names), [], line + 1
     named = max(j + 1 for j, name in enumerate(names) if not UNNAMED.fullmatch(name) or j == 0)
     try:
         # Spaces after a closing quote are harmless, and the only fault in quoting that is let pass.
-        text = re.sub(r'" +(?=[,;\t|\r\n]|\Z)', '"', block.decode())
+        text = re.sub(r'" +(?=[,;\t|\r\n]|\Z)', '"', block.data.decode())
     except UnicodeDecodeError as error:
-        where = line + 1 + block.count(b"\n", 0, error.start)
+        where = line + 1 + block.data.count(b"\n", 0, error.start)
         raise DataError(
             f"{source}, line {where} is not in UTF-8, as others are. Save it as UTF-8."
         ) from None

@@ -40,7 +40,7 @@ def _look(
     series, kind = sheet.cells[name], expected.kind if isinstance(expected, Column) else expected
     if kind == "empty":
         return lambda: np.full(len(series), np.nan)
-    is_text = series.dtype in (pl.String, pl.Categorical)
+    is_text = series.dtype.base_type() in (pl.String, pl.Categorical)
     has_text_levels = isinstance(expected, Column) and any(
         isinstance(level, str) for level in expected.levels
     )
@@ -56,7 +56,7 @@ def _look(
         kind = "text"
     if (
         kind in (None, "number")
-        and (plain := _plain_numbers(series.cast(pl.String), name, conventions)) is not None
+        and (plain := _plain_numbers(series, name, conventions)) is not None
     ):
         return lambda: plain
     text = _Text(sheet, name, conventions)
@@ -78,8 +78,10 @@ def _cells(series: pl.Series) -> Cells:
 
 def _plain_numbers(series: pl.Series, name: str, conventions: Conventions) -> Cells | None:
     """The quick way, for a column of bare numbers that can be read in only one way."""
-    if series.head(20).cast(pl.Float64, strict=False).null_count() > series.head(20).null_count():
+    head = series.head(20).cast(pl.String)
+    if head.cast(pl.Float64, strict=False).null_count() > head.null_count():
         return None
+    series = series.cast(pl.String)
     if (whole := series.cast(pl.Int64, strict=False)).null_count() == series.null_count():
         return _cells(whole)
     numbers = series.cast(pl.Float64, strict=False)
@@ -106,7 +108,8 @@ class _Text:
 
     @cached_property
     def raw(self) -> Coded:
-        return coded(_cells(self.sheet.cells[self.name].cast(pl.String)))
+        series = self.sheet.cells[self.name]
+        return coded(_cells(series if series.dtype.base_type() == pl.Categorical else series.cast(pl.String)))
 
     @cached_property
     def texts(self) -> dict[int, str]:
@@ -133,11 +136,17 @@ class _Text:
             return "boolean"
         if not self.measured:
             return "text" if self.texts else "number"
+        codes = self.raw.codes
         sample = dict(list(self.measured.items())[:: -(-len(self.measured) // SAMPLE)])
-        rows = np.bincount(self.raw.codes + 1)[1:][list(sample)]
+        rows = np.bincount(
+            codes[:: -(-len(codes) // 20_000)] + 1, minlength=len(self.raw.levels) + 1
+        )[1:][list(sample)]
         for kind, read in (("number", read_number), ("time", read_date)):
             readings = [read(text) for text in sample.values()]
-            if 2 * rows[[bool(values) for values, _ in readings]].sum() >= rows.sum():
+            if (
+                2 * (rows + 1e-9)[[bool(values) for values, _ in readings]].sum()
+                >= (rows + 1e-9).sum()
+            ):
                 return (
                     kind if kind == "number" else next(unit for values, unit in readings if values)
                 )
@@ -216,6 +225,8 @@ class _Text:
         )
 
     def recoded(self, levels: dict[int, Any]) -> Coded:
+        if len(set(levels.values())) == len(self.raw.levels):
+            return Coded(self.raw.codes, list(levels.values()))
         places = {level: place for place, level in enumerate(dict.fromkeys(levels.values()))}
         return Coded(
             self.spread({code: places[level] for code, level in levels.items()}, -1, np.intp),

@@ -104,11 +104,11 @@ def as_csv(frame: pl.DataFrame, *, header: bool, separator: str = ",") -> str:
 
 
 def _flat(column: pl.Series) -> pl.Series:
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+    if column.dtype.is_nested() or column.dtype.base_type() in (pl.Binary, pl.Duration):
         return pl.Series(
             [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
         )
-    return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+    return column.cast(pl.String) if column.dtype.base_type() in (pl.Categorical, pl.Enum) else column
 
 
 def _inert(column: pl.Series) -> pl.Series:

@@ -69,6 +69,7 @@ class Planner:
         space, algorithm = self.space, self.algorithm
         self._queries += job.size
         many = self._queries > FEW or len(space.points) < 2048 or algorithm in TREES
+        points, columns = space.points.shape
         if many and self._is_line:
             self._index = None
             self._line = self._line or sorted_line.sort_line(space.points[:, 0])
@@ -78,9 +79,10 @@ class Planner:
             kind = "balls" if algorithm == "ball_tree" else "boxes" if many else "unsorted"
             index = self._index = tree_search.SharpeningIndex(space, thread_count(job.n_jobs), kind)
         method = tree_search.descend
-        if algorithm == "brute" or index.kind == "unsorted":
+        brief = algorithm == "auto" and columns > 24 and points < 4096 and job.size >= TRIAL
+        if algorithm == "brute" or index.kind == "unsorted" or brief:
             method = tree_search.sweep
-        elif algorithm == "auto" and space.points.shape[1] > 4 and job.size >= TRIAL:
+        elif algorithm == "auto" and columns > 4 and job.size >= TRIAL:
             if job.k not in self._methods:
                 trial = job.fetch(slice(0, job.size, job.size // TRIAL))
                 self._methods[job.k] = index.better_method(trial.queries, trial.goal, job.k)

@@ -30,7 +30,11 @@ def cutoffs(table: Floats, goal: Goal) -> Floats:
     if most >= least * table.shape[1]:
         return np.full(len(table), np.inf)
     kth = math.ceil(most / least) - 1
-    return table.min(axis=1) if kth == 0 else np.partition(table, kth)[:, kth]
+    groups = 8 * kth + 32
+    if table.shape[1] > 4 * groups:  # the k-th of the groups' minima is nearly as low, and quicker
+        whole = table.shape[1] // groups * groups
+        table = table[:, :whole].reshape(len(table), -1, groups).min(axis=1)
+    return np.partition(table, kth)[:, kth]
 
 
 def within(table: Floats, limits: Floats) -> Pairs:

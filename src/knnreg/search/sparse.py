@@ -71,10 +71,16 @@ class SparseSearch:
 
         p, unit = self.p, 2.0 ** -math.frexp(np.abs(self.points.data).max(initial=1e-300))[1]
         # Numbering only the columns in use keeps a matrix with a billion columns cheap.
-        used, numbers = np.unique(self.points.indices, return_inverse=True)
-        order, owners = numbers.argsort(kind="stable"), Segments(self.points.indptr).owners()
-        bounds = Segments.of_lengths(np.bincount(numbers, minlength=len(used) + 1)).bounds
-        columns = Compressed(bounds, owners[order].astype(np.int32), self.points.data[order] * unit)
+        rows, (count, width) = self.points, self.points.shape
+        used, numbers = np.arange(width if width < rows.nnz else 0), rows.indices
+        if not len(used):
+            used, numbers = np.unique(rows.indices, return_inverse=True)
+        by_column = type(rows)(
+            (rows.data * unit, numbers, rows.indptr), (count, len(used) + 1)
+        ).tocsc()
+        columns = Compressed(
+            by_column.indptr.astype(np.int64), by_column.indices.astype(np.int32), by_column.data
+        )
         own = row_sums(self.points, np.abs(self.points.data * unit) ** p)
         used = np.append(used, -1)
 

@@ -117,8 +117,12 @@ class SharpeningIndex:
         index = self.current
         request = Request(index, goal, *index.probes(trial, goal))
         visits, room = np.sort(index.visits(trial)), 8 * (k + SPARE)
+        columns, blocks = self.space.points.shape[1], len(index.tree.blocks.used)
+        descent = descend(request, visits[::6].copy(), room)[1]
+        if descent > blocks * (columns + 3):  # more than a scan that rules nothing out
+            return sweep
         descent = descend(request, visits, room)[1]
-        if descent < 100 * (self.space.points.shape[1] + 20):
+        if descent < 150 * (columns + 20):
             return descend
         return descend if descent < sweep(request, visits, room)[1] else sweep
 

@@ -40,7 +40,7 @@ def read_frame(data: Any) -> Frame | None:
 def read_series(data: Any) -> Cells | None:
     """None if the data is not a column of a data frame."""
     if is_from("pandas", "Series", data) or is_from("pandas", "Categorical", data):
-        return _pandas_cells(sys.modules["pandas"].Series(data, copy=False))
+        return _pandas_cells(sys.modules["pandas"].Series(data, copy=False).array)
     if is_from("polars", "Series", data):
         return _polars_cells(data)
     if is_from("pyarrow", "Array", data) or is_from("pyarrow", "ChunkedArray", data):
@@ -52,16 +52,17 @@ def _pandas_frame(frame: Any) -> Frame:
     names, index = tuple(frame.columns.tolist()), frame.index
     numbered = is_from("pandas", "RangeIndex", index) and (index.start, index.step) == (0, 1)
     labels = None if numbered else index
-    if {dtype.char if isinstance(dtype, np.dtype) else "" for dtype in frame.dtypes.array} <= {
-        *"df"
-    }:
+    # Making a Series of each column would take longer than a search of a small table.
+    quick = getattr(frame, "_iter_column_arrays", None)
+    arrays = list(quick() if quick else (column.array for _, column in frame.items()))
+    if all(type(array) is np.ndarray and array.dtype.char in "df" for array in arrays):
         return Frame(names, frame.to_numpy().T, labels)
-    return Frame(names, [_pandas_cells(column) for _, column in frame.items()], labels)
+    return Frame(names, [_pandas_cells(array) for array in arrays], labels)
 
 
-def _pandas_cells(series: Any) -> Cells:
-    pd, dtype, array = sys.modules["pandas"], series.dtype, series.array
-    if isinstance(dtype, np.dtype):
+def _pandas_cells(array: Any) -> Cells:
+    pd, dtype = sys.modules["pandas"], array.dtype
+    if isinstance(dtype, np.dtype) or type(array) is pd.arrays.NumpyExtensionArray:
         return np.asarray(array)
     if isinstance(dtype, pd.CategoricalDtype):
         return Coded(array.codes, dtype.categories.tolist(), bool(dtype.ordered))
@@ -72,7 +73,7 @@ def _pandas_cells(series: Any) -> Cells:
     if isinstance(dtype, pd.ArrowDtype) or getattr(dtype, "storage", None) == "pyarrow":
         return _arrow_cells(array.__arrow_array__())
     if dtype.kind in "iuf" and hasattr(dtype, "numpy_dtype"):
-        if not series.hasnans:
+        if not array.isna().any():
             return array.to_numpy(dtype.numpy_dtype)
         values = array.to_numpy(np.float64, na_value=np.nan)
         if dtype.kind == "f" or not (np.abs(values) >= EXACT_INTEGERS).any():
@@ -85,7 +86,7 @@ def _arrow_cells(column: Any) -> Cells:
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         if len(column) < 20:
             return coded(column.to_pylist())
-        column = column.dictionary_encode()
+        column = column.dictionary_encode("encode")
     if not pa.types.is_dictionary(column.type):
         import polars as pl
 
@@ -93,10 +94,13 @@ def _arrow_cells(column: Any) -> Cells:
     if isinstance(column, pa.ChunkedArray):
         whole = column.num_chunks == 1
         column = column.chunk(0) if whole else column.unify_dictionaries().combine_chunks()
-    codes = column.indices.to_numpy(zero_copy_only=False)
-    if column.null_count:
-        codes = np.fmax(codes, -1)
-    return Coded(codes.astype(np.intp), column.dictionary.to_pylist(), column.type.ordered)
+    indices = column.indices
+    codes = (
+        np.fmax(indices.to_numpy(False), -1).astype(np.intp)
+        if column.null_count
+        else indices.to_numpy()
+    )
+    return Coded(codes, column.dictionary.to_pylist(), column.type.ordered)
 
 
 def _polars_cells(series: Any) -> Cells:
@@ -110,11 +114,17 @@ def _polars_cells(series: Any) -> Cells:
             return series.to_numpy()
         values = series.cast(pl.Float64).to_numpy()
         return objects(series.to_list()) if (np.abs(values) >= EXACT_INTEGERS).any() else values
-    if dtype in (pl.String, pl.Categorical):
+    if dtype.base_type() in (pl.String, pl.Categorical):
         if len(series) < FEW:
             return coded(series.to_list())
-        levels = series.unique(maintain_order=True).drop_nulls().cast(pl.String)
-        return Coded(_enum_codes(series.cast(pl.Enum(levels))), levels.to_list())
+        if dtype == pl.String:
+            series = series.cast(pl.Categorical(pl.Categories.random()))
+        levels = series.unique().drop_nulls().sort()
+        places = np.full(int(levels.to_physical().max() or 0) + 2, -1, np.int32)
+        places[levels.to_physical().to_numpy()] = np.arange(len(levels))
+        physical = series.to_physical()
+        physical = physical.fill_null(len(places) - 1) if series.has_nulls() else physical
+        return Coded(places.take(physical.to_numpy()), levels.to_list())
     if dtype == pl.Enum:
         return Coded(_enum_codes(series), dtype.categories.to_list(), ordered=True)
     if dtype == pl.Datetime and dtype.time_zone:
