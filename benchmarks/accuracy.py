@@ -79,7 +79,8 @@ def main():
     warm = read_table(options.data, "diamonds", 5000)
     KNeighborsRegressorCV().fit(warm.X, warm.y)
     print(
-        "| table | RMSE / k-NN's | CatBoost / k-NN's | fit, s | coverage | interval score / k-NN's |"
+        "| table | RMSE / k-NN's | CatBoost / k-NN's | fit, s | coverage | interval score / "
+        "k-NN's |"
     )
     for name in filter(re.compile(options.only).search, table_names(options.data)):
         result = results[name] = measure(read_table(options.data, name, 20_000), options)
@@ -88,7 +89,10 @@ def main():
             result["rmse"] / peer["knn"],
             result["rmse"] < peer["catboost"],
         )
-        cells = f"{result['ratio']:.3f} | {peer['catboost'] / peer['knn']:.3f} | {result['seconds']:.1f}"
+        cells = (
+            f"{result['ratio']:.3f} | {peer['catboost'] / peer['knn']:.3f} | "
+            f"{result['seconds']:.1f}"
+        )
         if options.intervals:
             result["score"] /= peer["knn_interval"]
             cells += f" | {result['coverage']:.1%} | {result['score']:.3f}"
@@ -99,13 +103,15 @@ def main():
 
     print(f"\nRMSE ratio {geometric_mean(each('ratio')):.3f}, worst {max(each('ratio')):.3f}")
     print(
-        f"below CatBoost on {sum(each('wins'))} of {len(results)}; fits took {sum(each('seconds')):.0f} s"
+        f"below CatBoost on {sum(each('wins'))} of {len(results)}; fits took "
+        f"{sum(each('seconds')):.0f} s"
     )
     if options.catboost:
         print(f"CatBoost's fits took {sum(each('catboost')):.0f} s")
     if options.intervals:
         print(
-            f"interval score ratio {geometric_mean(each('score')):.3f}; least coverage {min(each('coverage')):.1%}"
+            f"interval score ratio {geometric_mean(each('score')):.3f}; least coverage "
+            f"{min(each('coverage')):.1%}"
         )
         print("coverage by quarter of the predictions:", np.mean(each("quarters"), axis=0).round(3))
     if options.scaling:

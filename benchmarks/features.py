@@ -306,7 +306,11 @@ def command(board, options):
 
     houses = Path(__file__).parents[1] / "examples" / "houses.csv"
     ours = python(
-        "-m", "knnreg", "predict", houses, *["-t", "HPI", "--at", "Age=48", "--at", "Loan=142000", "-k", "3"]
+        "-m",
+        "knnreg",
+        "predict",
+        houses,
+        *["-t", "HPI", "--at", "Age=48", "--at", "Loan=142000", "-k", "3"],
     )
     board.race(
         "command: the house table",
@@ -332,9 +336,12 @@ def command(board, options):
 def first_use(board, options):
     for columns in (3, 32):
         script = (
-            "import os, tempfile, time; os.environ['NUMBA_CACHE_DIR'] = (folder := tempfile.TemporaryDirectory()).name;"
-            f"import numpy as np; from knnreg import KNeighborsRegressor as K; X = np.random.default_rng(0).random((50_000, {columns}));"
-            "start = time.perf_counter(); K().fit(X, X[:, 0]).predict(X[:5000]); print(time.perf_counter() - start)"
+            "import os, tempfile, time; os.environ['NUMBA_CACHE_DIR'] = (folder := "
+            "tempfile.TemporaryDirectory()).name;"
+            "import numpy as np; from knnreg import KNeighborsRegressor as K; X = "
+            f"np.random.default_rng(0).random((50_000, {columns}));"
+            "start = time.perf_counter(); K().fit(X, X[:, 0]).predict(X[:5000]); "
+            "print(time.perf_counter() - start)"
         )
         wait = float(subprocess.check_output([sys.executable, "-c", script]))
         importing = best_time(

@@ -40,7 +40,7 @@ def real(folder, name):
 
 
 def queries_for(rows, columns):
-    """A tenth of the rows and at least 10,000; but 2,000 where the peers must scan a large table."""
+    """A tenth of the rows and at least 10,000, or 2,000 where the peers must scan a large table."""
     return 2000 if columns >= 16 and rows > 10_000 else max(10_000, rows // 10)
 
 

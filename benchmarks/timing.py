@@ -17,7 +17,7 @@ def timed(work):
 
 
 def best_time(work, seconds=0.4, least=2):
-    """The best of as many runs as fit in the time, after other libraries' threads have gone idle."""
+    """The best of the runs that fit in the time, once other libraries' threads are idle."""
     time.sleep(0.05)
     times = []
     while len(times) < least or (sum(times) < seconds and len(times) < 2000):

@@ -60,7 +60,8 @@ class MissingExtraError(KnnregError, ImportError):
     @classmethod
     def of(cls, feature: str, extra: str) -> "MissingExtraError":
         return cls(
-            f'{feature} needs the extra "{extra}". In knnreg\'s folder, run: pip install ".[{extra}]"'
+            f'{feature} needs the extra "{extra}". In knnreg\'s folder, run: pip install '
+            f'".[{extra}]"'
         )
 
 

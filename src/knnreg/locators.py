@@ -100,7 +100,7 @@ class PointLocator(Locator):
     def blank(self, queries: Queries) -> Flags | None:
         if not self._gaps or not len(self.geometry.used):
             return None
-        missing = np.isnan(queries.points)
+        missing: Any = np.isnan(queries.points)
         if self._categories.any():
             missing |= (queries.points == MISSING_LEVEL) & self._categories
         return missing.all(axis=1) if missing[:, 0].any() else None
@@ -220,7 +220,8 @@ def _locate_sparse(data: Dataset, settings: Settings) -> Locator:
     usable = recipe and (recipe.embedding == "direction" or (recipe.scaled and not recipe.shared))
     if not usable or settings.power == np.inf or settings.metric == "learned":
         raise SettingError(
-            f"Metric '{settings.metric}' not valid for sparse input. Use \"cosine\", or a Minkowski "
+            f"Metric '{settings.metric}' not valid for sparse input. Use \"cosine\", or a "
+            "Minkowski "
             "distance with a finite p."
         )
     given = {name: getattr(settings, name) for name in DENSE_ONLY}
@@ -240,7 +241,7 @@ def _sparse_points(values: Any, settings: Settings, name_row: NameRow) -> Any:
         return values
     sizes = lengths(values, 2)
     for row in np.flatnonzero(sizes == 0):
-        raise no_direction(name_row(row))
+        raise no_direction(name_row(int(row)))
     directions = values.copy()
     directions.data /= Segments(values.indptr).spread(sizes)
     return directions

@@ -56,7 +56,7 @@ class Model:
         geometry: Geometry | None = None,
         name_row: NameRow = training_row,
     ) -> "Model":
-        """What is `learned` from the targets, and the geometry, are fitted unless they are given."""
+        """What is `learned`, and the geometry, are fitted unless they are given."""
         # A k above the number of rows is refused only when it is used: more rows may yet come.
         if not is_whole(settings.n_neighbors) or settings.n_neighbors < 1:
             check_k(settings.n_neighbors, data)
@@ -119,7 +119,7 @@ class Model:
         return results[..., 0] if self.data.flat else results
 
     def held_in_range(self, results: Floats) -> Floats:
-        """Adjusted results stay within the range of the training targets, which are the last axis."""
+        """Adjusted results stay within the range of the training targets (the last axis)."""
         if self.learned is None or not self.settings.adjustment.active:
             return results
         links = self.learned.links

@@ -1,4 +1,7 @@
-"""Pictures of a fitted model. Each function draws on a Matplotlib `ax`, or a new one, and returns it."""
+"""Pictures of a fitted model.
+
+Each function draws on a Matplotlib `ax`, or a new one, and returns it.
+"""
 
 from collections.abc import Iterable
 from typing import Any

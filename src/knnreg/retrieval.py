@@ -48,7 +48,8 @@ class Retrieval:
 
     def _fetch(self, rows: slice) -> Batch:
         source, locator, radius = self.source, self.locator, self.want.radius
-        values, positions = source.values(rows), np.arange(*rows.indices(source.size))
+        values = source.values(rows)
+        positions: Ints = np.arange(*rows.indices(source.size))
         own = copies = None
         if source.placed is not None:
             queries, own = source.placed.of(rows), None if source.own is None else source.own[rows]

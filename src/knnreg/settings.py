@@ -101,7 +101,7 @@ class Settings(DistanceSettings):
                 raise SettingError(
                     f'{self._metric} cannot take {name}. Use "euclidean" or "gower".'
                 )
-        periods = (
+        periods: Any = (
             self.cyclic.values() if isinstance(self.cyclic, Mapping) else [None] * bool(self.cyclic)
         )
         if not all(_is_real(period) and 0 < period < np.inf for period in periods):
@@ -115,7 +115,8 @@ class Settings(DistanceSettings):
     def _check_algorithm(self) -> None:
         if self.algorithm in TREES and self.power < 1:
             raise SettingError(
-                f'algorithm="{self.algorithm}" does not support 0 < p < 1 for the Minkowski metric. '
+                f'algorithm="{self.algorithm}" does not support 0 < p < 1 for the Minkowski '
+                "metric. "
                 'To resolve this problem either set p >= 1 or algorithm="brute".'
             )
         if self.algorithm == "hnsw" and (self.radius is not None or not self.recipe):

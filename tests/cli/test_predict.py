@@ -145,7 +145,10 @@ def test_options_reach_the_model(examples):
     model = KNeighborsRegressor(4, missing="allow", **options).fit(
         X, y, penguins.year, penguins.bill_depth_mm
     )
-    flags = "-k 4 --p 1 --scale robust --weights rank --cyclic bill_length_mm=10 --column-weights SEX=3 --count year --exposure bill_depth_mm --ordered island=dream,Torgersen,Biscoe"
+    flags = (
+        "-k 4 --p 1 --scale robust --weights rank --cyclic bill_length_mm=10 --column-weights "
+        "SEX=3 --count year --exposure bill_depth_mm --ordered island=dream,Torgersen,Biscoe"
+    )
     result = run("predict", examples / "penguins.csv", "-t", "body_mass_g", *flags.split())
     np.testing.assert_allclose(frame(result).prediction, model.predict(None))
 
@@ -353,7 +356,10 @@ def test_a_terminal_gets_a_table_a_progress_bar_and_no_escapes_from_cells(exampl
 
     (tmp_path / "queries.csv").write_text("Age,Loan,who\n48,142000,[red]\x1b]0;x\x07\n")
     ours, theirs = pty.openpty()
-    script = "import time, knnreg.cli.main as m, knnreg.cli.predicting as p; answer = p.answer; p.answer = lambda *a: time.sleep(1.5) or answer(*a); m.main()"
+    script = (
+        "import time, knnreg.cli.main as m, knnreg.cli.predicting as p; answer = p.answer; "
+        "p.answer = lambda *a: time.sleep(1.5) or answer(*a); m.main()"
+    )
     command = [
         sys.executable,
         "-c",

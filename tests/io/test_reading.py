@@ -168,7 +168,8 @@ MESSAGES = {
     ),
     "a word": (
         CLEAN.replace("60000", "about 60k"),
-        'line 5, column "Loan": "about 60k" is not a number. Fix the cell, or pass --categorical Loan',
+        'line 5, column "Loan": "about 60k" is not a number. Fix the cell, or pass --categorical '
+        "Loan",
     ),
     "a word after a cell of two lines": (
         CLEAN.replace("Oak", '"O\nak"').replace("60000", "x"),

@@ -24,7 +24,8 @@ from knnreg.settings import Settings
 from knnreg.tables.dataset import Examples, Reading, read_dataset
 def fit(rows, columns, **settings):
     X = np.random.default_rng(0).random((rows, columns))
-    return Model.fit(read_dataset(Examples(X, X[:, 0]), Reading()), Settings(n_neighbors=1, **settings)), X
+    data = read_dataset(Examples(X, X[:, 0]), Reading())
+    return Model.fit(data, Settings(n_neighbors=1, **settings)), X
 """
 
 
@@ -43,7 +44,8 @@ def python(script, **environment):
 def test_small_jobs_do_not_load_the_compiler():
     assert (
         python(
-            "model, X = fit(500, 4); model.predict(X); print({'numba', 'sklearn', 'scipy'} & set(sys.modules))"
+            "model, X = fit(500, 4); model.predict(X); print({'numba', 'sklearn', 'scipy'} & "
+            "set(sys.modules))"
         )
         == "set()\n"
     )
@@ -67,7 +69,8 @@ import os
 model, X = fit(60_000, 3, n_jobs=2)
 model.predict(X)
 if os.fork() == 0:
-    os._exit(int((model.predict(X) != X[:, 0]).any() or (fit(60_000, 3, n_jobs=2)[0].predict(X) != X[:, 0]).any()))
+    models = model, fit(60_000, 3, n_jobs=2)[0]
+    os._exit(int(any((each.predict(X) != X[:, 0]).any() for each in models)))
 print(os.wait()[1])
 """
     assert python(script) == "0\n"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnreg.arrays import Floats, Ints
+from knnreg.arrays import Flags, Floats, Ints
 from knnreg.segments import Segments
 
 AXES = 12  # slopes are fitted along at most this many principal axes of the numeric columns
@@ -88,7 +88,7 @@ def local_slopes(
     return slopes
 
 
-def _rectangles(segments: Segments) -> Iterator[tuple[Ints, Ints, Floats]]:
+def _rectangles(segments: Segments) -> Iterator[tuple[Ints, Ints, Flags]]:
     """Segments of like length, padded. A width depends on one length, so batches change no bit."""
     lengths = segments.lengths
     steps = 1 << np.maximum(np.frexp(lengths)[1] - 3, 2)

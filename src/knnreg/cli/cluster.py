@@ -86,7 +86,8 @@ def connected(request: Request) -> Iterator[Client]:
     with client:
         if not client.nthreads():
             raise KnnregError(
-                f"The scheduler at {request.scheduler} has no workers. Start some with: dask worker {request.scheduler}"
+                f"The scheduler at {request.scheduler} has no workers. Start some with: dask "
+                f"worker {request.scheduler}"
             )
         yield client
 
@@ -155,7 +156,8 @@ def _sharded(
     ]
     if unsupported or request.level is not None:
         raise SettingError(
-            f"{[*unsupported, '--interval'][0]} needs a table that fits one machine. Fit a sample, and use the model file."
+            f"{[*unsupported, '--interval'][0]} needs a table that fits one machine. Fit a sample, "
+            "and use the model file."
         )
     if options.target is None:
         raise SettingError("Name the column to predict with --target.")

@@ -79,13 +79,16 @@ def conventions_of(options: Options) -> Conventions:
 def obtain(
     path: str, options: Options, *, tune: bool = False, assess: bool = False, as_text: bool = False
 ) -> Fitted:
-    """With `assess`, a tuned model also gets its held-out errors; `as_text` keeps the table's cells."""
+    """With `assess`, a tuned model also gets its held-out errors; `as_text` keeps the table's
+    cells.
+    """
     if is_model_file(path):
         return _load(path, options)
     conventions, tuning = conventions_of(options), tune or options.k is None
     if not tuning and (extra := [name for name in options.given() if name in FOR_TUNING]):
         raise SettingError(
-            f"{flag(extra[0])} is for choosing settings, and -k states them. Leave one out, or use knnreg tune."
+            f"{flag(extra[0])} is for choosing settings, and -k states them. Leave one out, or use "
+            "knnreg tune."
         )
     if options.target is None:
         raise SettingError("Name the column to predict with --target.")
@@ -289,7 +292,10 @@ def announce(fitted: Fitted, ks: list[int] | None = None, *, swamping: bool = Tr
     line = ("chose " if fitted.tuned and file else "") + words.describe(model, ks)
     line += roles_in_words(schema, file.labels if file else [])
     if file and len(file.rows) < len(file.sheet):
-        line += f"; left out {counted(len(file.sheet) - len(file.rows), 'row')} with no {file.roles.target}"
+        line += (
+            f"; left out {counted(len(file.sheet) - len(file.rows), 'row')} with no "
+            f"{file.roles.target}"
+        )
     terminal.say(line)
     if swamping and (found := profile_of(model).swamping()):
         terminal.say(

@@ -208,7 +208,10 @@ def tune(
     form: Document = None,
     plot: Plot = None,
 ) -> None:
-    """Choose k and the distance, and report the error. -k and the model's options give candidates."""
+    """Choose k and the distance, and report the error.
+
+    -k and the model's options give candidates.
+    """
     import polars as pl
 
     from knnreg.cli import fitting, showing
@@ -286,12 +289,13 @@ def report(
 def main() -> None:
     from knnreg.search.warmup import announcing
 
-    announced = []
+    announced: list[bool] = []
 
     def notice() -> None:
         if not announced:
             terminal.say(
-                "compiling the fast search for this machine; this happens once, and takes some seconds"
+                "compiling the fast search for this machine; this happens once, and takes some "
+                "seconds"
             )
         announced.append(True)
 
@@ -317,7 +321,8 @@ def main() -> None:
         )
     except MemoryError:
         _fail(
-            "There is not enough memory. For a table larger than memory, use --workers or --scheduler."
+            "There is not enough memory. For a table larger than memory, use --workers or "
+            "--scheduler."
         )
 
 

@@ -5,7 +5,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
@@ -26,7 +26,8 @@ def option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
     )
 
 
-Text, Texts = str | None, list[str] | None
+Text: TypeAlias = str | None
+Texts: TypeAlias = list[str] | None
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class Options:
         option(
             DISTANCE,
             "NAME",
-            "uniform, distance, rank, optimal, or a kernel: triangular, cubic, epanechnikov, biweight, triweight, cosine, gaussian.",
+            "uniform, distance, rank, optimal, or a kernel: triangular, cubic, epanechnikov, "
+            "biweight, triweight, cosine, gaussian.",
         ),
     ] = None
     metric: Annotated[
@@ -185,7 +187,8 @@ def read_ks(text: str) -> list[int]:
         some = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
         if not some or len(ks) + len(some) > MOST_KS:
             raise SettingError(
-                f"-k must be a whole number, or up to {MOST_KS:,} as in 1-5 or 1,3; got {quoted(text)}."
+                f"-k must be a whole number, or up to {MOST_KS:,} as in 1-5 or 1,3; got "
+                f"{quoted(text)}."
             )
         ks += some
     return sorted(set(ks))

@@ -180,7 +180,9 @@ class Output:
             write_stream(self.results, terminal.results_stream(), form or "csv", text)
 
     def _show(self, *, whole: bool) -> None:
-        """A screen holds the first rows, and of a wide table the first columns, unless all are asked for."""
+        """A screen holds the first rows, and of a wide table the first columns, unless all are
+        asked for.
+        """
         batches = self.results.batches()
         frame = pl.concat(batches) if whole else next(batches).head(MOST_SHOWN)
         own = [name for name in frame.columns if name not in self.added]
@@ -201,7 +203,10 @@ class Output:
         ]
         blocks: list[Any] = [Grid(names, list(zip(*cells, strict=True)), left=0)]
         if frame.height < self.results.rows or len(names) < frame.width:
-            shown = f"{frame.height:,} of {counted(self.results.rows, 'row')} and {len(names)} of {frame.width} columns"
+            shown = (
+                f"{frame.height:,} of {counted(self.results.rows, 'row')} and {len(names)} of "
+                f"{frame.width} columns"
+            )
             blocks.append(Paragraph(f"Showing {shown}. For all, use -o FILE or --format csv."))
         terminal.show(blocks)
 

@@ -26,7 +26,10 @@ DOCUMENTS = {
     ".csv": "csv",
 }
 PICTURES = (".png", ".svg", ".pdf")
-PAGE = '<!doctype html>\n<meta charset="utf-8">\n<title>knnreg</title>\n<body style="font-family: system-ui">\n'
+PAGE = (
+    '<!doctype html>\n<meta charset="utf-8">\n<title>knnreg</title>\n<body style="font-family: '
+    'system-ui">\n'
+)
 
 
 def document_format(path: str | None, form: str | None) -> str:
@@ -126,7 +129,7 @@ def draw_tuning(fitted: Fitted, path: str) -> None:
         plot_weights,
         *[plot_predictions] * bool(tuned and tuned.assessment_if_possible()),
     ]
-    draw(path, [lambda ax, plot=plot: plot(tuned, ax) for plot in plots])  # type: ignore[misc]
+    draw(path, [lambda ax, plot=plot: plot(tuned, ax) for plot in plots])
 
 
 def write_report(
@@ -135,20 +138,23 @@ def write_report(
     from knnreg.explain.report import MOST_QUERIES, Entry, report, slider_ks
     from knnreg.tuning.intervals import predict_interval
 
-    model, entries = fitted.model, []
+    model, entries = fitted.model, list[Entry]()
     lenient = model.restated(ties="average") if model.settings.ties == "error" else model
     label = fitted.file and (fitted.file.roles.label or next(iter(fitted.file.labels), None))
     for sheet, table in queries:
         if len(entries) + len(sheet) > MOST_QUERIES:
             raise DataError(
-                f"A report holds at most {MOST_QUERIES} queries, and {sheet.source} has more. Use knnreg predict."
+                f"A report holds at most {MOST_QUERIES} queries, and {sheet.source} has more. Use "
+                "knnreg predict."
             )
         labels = sheet.original[name] if label and (name := sheet.find(label)) else None
         source = model.source(table)
         source.lenient = True
         with fitted.naming(sheet.name_row):
             answered = ~np.isnan(model.predict(source).reshape(len(sheet), -1)[:, 0])
-            bounds = level and predict_interval(model, source, level).reshape(len(sheet), 2, -1)
+            bounds: Any = level and predict_interval(model, source, level).reshape(
+                len(sheet), 2, -1
+            )
         with terminal.progress("Explaining", len(sheet)) as advance:
             for row in range(len(sheet)):
                 title = f"Query {len(entries) + 1}" + ("" if labels is None else f": {labels[row]}")

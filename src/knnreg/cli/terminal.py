@@ -46,7 +46,10 @@ def show(blocks: Sequence[Any]) -> None:
 
 @contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[..., None]]:
-    """Yields a function that advances a bar. It shows only on a terminal, and only for long work."""
+    """Yields a function that advances a bar.
+
+    It shows only on a terminal, and only for long work.
+    """
     if not sys.stderr.isatty():
         yield lambda steps=1: None
         return

@@ -45,7 +45,7 @@ class Found(NamedTuple):
     rows: Ints  # counted through all the shards; meaningful only for single rows
 
     def take(self, places: Ints) -> "Found":
-        return Found(*(each.take(places, axis=0) for each in self))
+        return Found._make(each.take(places, axis=0) for each in self)
 
     def cutoffs(self, asked: Asked) -> Floats:
         """The limits, lowered for the queries that have enough rows."""
@@ -160,7 +160,7 @@ def _search(shard: Shard, asked: Asked, which: Ints, own: Ints | None) -> list[F
 
 
 def merge(metric: Metric, asked: Asked, *pieces: Found | None) -> Found | None:
-    """The neighborhoods among all the entries, decided by the kernel that decides them everywhere."""
+    """The neighborhoods among all the entries, by the kernel that decides them everywhere."""
     from knnreg.search.compiled import refined
     from knnreg.search.kernels.collector import Candidates
 
@@ -177,7 +177,7 @@ def merge(metric: Metric, asked: Asked, *pieces: Found | None) -> Found | None:
         Planner(Space(entries.points, metric, np.zeros(1, bool)), "auto").space,
         Goal(np.full(count, float(asked.rows)), False, entries.counts),
     )
-    queries = Queries(*map(np.array, asked.queries[:3]))  # those from the network are read-only
+    queries = asked.queries.of(slice(None))  # made writable, as those from the network are not
     found = refined(
         space, queries, goal, np.arange(count), candidates, int(segments.lengths.max()) + 32
     )

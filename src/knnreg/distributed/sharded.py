@@ -68,8 +68,10 @@ class Sharded:
             or settings.algorithm == "hnsw"
         ):
             raise SettingError(
-                f"A sharded model cannot use metric={quoted(settings.metric)}, adjust={settings.adjust!r} "
-                f"and algorithm={quoted(settings.algorithm)} together: it needs an exact search, no "
+                f"A sharded model cannot use metric={quoted(settings.metric)}, "
+                f"adjust={settings.adjust!r} "
+                f"and algorithm={quoted(settings.algorithm)} together: it needs an exact search, "
+                "no "
                 "adjustment, and a metric that the trees support."
             )
         settings = replace(settings, n_jobs=settings.n_jobs or 1)  # Dask runs a task on each thread

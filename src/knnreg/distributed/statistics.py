@@ -121,7 +121,7 @@ class ShardedSummary:
     def quartiles(self) -> Floats:
         """Exact: the four values that they rest on are found one byte at a time."""
         parts, places = zip(
-            *(quantile_places(self.moments.count, share) for share in (0.25, 0.75)), strict=True
+            *(quantile_places(self.moments.total, share) for share in (0.25, 0.75)), strict=True
         )
         left = np.array([place + step for place in places for step in (0, 1)])
         prefixes = np.zeros(left.shape, np.uint64)

@@ -38,7 +38,8 @@ class NeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # ty
         leaf_size = given.pop("leaf_size")
         if not is_whole(leaf_size) or leaf_size < 1:
             raise SettingError(f"leaf_size must be a whole number above 0; got {leaf_size!r}.")
-        return Settings(**given | {"weights": "uniform" if self.weights is None else self.weights})
+        given["weights"] = "uniform" if self.weights is None else self.weights
+        return Settings(**given)
 
     def _fitted(self) -> Model:
         if "_model" not in self.__dict__:
@@ -87,7 +88,10 @@ class NeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # ty
         return self._fitted().deviations(X)
 
     def save(self, path: "str | PathLike[str]") -> None:
-        """Write the model to one file, which `knnreg.load` opens. The file holds the training rows."""
+        """Write the model to one file, which `knnreg.load` opens.
+
+        The file holds the training rows.
+        """
         from knnreg.estimators.saving import save
 
         save(self, path)
@@ -131,7 +135,7 @@ class StatedRegressor(NeighborsRegressor):
         self._waiting: list[Dataset] = []
         return self
 
-    @available_if(lambda self: self.metric != "precomputed")  # type: ignore[untyped-decorator]
+    @available_if(lambda self: self.metric != "precomputed")
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
         """Add rows. The result is that of one `fit` on all the rows so far."""
         if not self.__sklearn_is_fitted__():
@@ -238,16 +242,17 @@ class KNearestMixin:
 
 
 @cache
-def _parameters(estimator: Any) -> list[str]:
+def _parameters(estimator: type) -> list[str]:
     """Those of the first class of ours, since a user's subclass may have others."""
-    ours = next(kind for kind in estimator.__mro__ if kind.__module__.startswith("knnreg."))
-    return ours._get_param_names()  # type: ignore[attr-defined]
+    ours: Any = next(kind for kind in estimator.__mro__ if kind.__module__.startswith("knnreg."))
+    return ours._get_param_names()
 
 
 def check_mode(mode: str) -> None:
     if mode not in ("connectivity", "distance"):
         raise SettingError(
-            f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" instead'
+            f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" '
+            "instead"
         )
 
 

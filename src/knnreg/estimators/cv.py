@@ -240,8 +240,8 @@ class _Scorer:
 def _as_table(results: list[Result], *, by_split: bool) -> dict[str, Any]:
     """A setting is named if it is k or the weights, or if it differs between candidates."""
     settings, first = [result.settings for result in results], results[0].settings
-    names = {name for each in settings for name in each if each[name] != first.get(name)}
-    names = sorted(names | {"n_neighbors", "weights"})
+    varying = {name for each in settings for name in each if each[name] != first.get(name)}
+    names = sorted(varying | {"n_neighbors", "weights"})
     by_fold, means = (
         np.array([each.by_fold for each in results]),
         np.array([each.mean for each in results]),

@@ -101,7 +101,7 @@ class RadiusNeighborsRegressor(StatedRegressor):
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
-        """`radius_neighbors` as a sparse (queries, rows) matrix of ones or, by `mode`, distances."""
+        """`radius_neighbors` as a sparse (queries, rows) matrix of ones, or of distances."""
         check_mode(mode)
         distances, rows = self.radius_neighbors(X, radius)
         bounds = Segments.of_lengths(np.fromiter(map(len, rows), np.int64, len(rows))).bounds

@@ -79,7 +79,7 @@ class DaskKNeighborsRegressor(RegressorMixin, BaseEstimator):  # type: ignore[mi
         sharded = Sharded.fit(parts, settings)
         self.__dict__.pop("cv_results_", None)
         if k is None or isinstance(k, Iterable):
-            k, ks, scores = sharded.choose_k(k and list(k), queries)
+            k, ks, scores = sharded.choose_k(None if k is None else list(k), queries)
             self.cv_results_ = {
                 "param_n_neighbors": np.array(ks),
                 "mean_test_score": scores.mean,

@@ -87,7 +87,8 @@ def distance_formula(explanation: Explanation, i: int, result: str) -> Formula:
         if recipe.averaged:
             total = notation.over(total, words.number(sum(weights)))
         elif recipe.shared and len(counted) < len(explanation.parts):
-            total = f"{notation.over(words.number(everything), words.number(sum(weights)))}{notation.times}({total})"
+            scaling_up = notation.over(words.number(everything), words.number(sum(weights)))
+            total = f"{scaling_up}{notation.times}({total})"
         if p not in (1, np.inf) and not lone and not recipe.squared:
             total = (
                 notation.root.format(total)

@@ -54,20 +54,22 @@ def checks_of(model: Model, explanation: Explanation, batch: Batch, target: int)
     step, rows, schema = explanation.steps[-1], explanation.listing, explanation.schema
     targets = rows.targets[step.places]
     low, high, mean = (
-        words.number(each) for each in (targets.min(), targets.max(), step.weights @ targets)
+        words.number(float(each)) for each in (targets.min(), targets.max(), step.weights @ targets)
     )
     average = "average" if step.adjustments is None else "unadjusted average"
     if len(targets) > 1:
         yield Check(
             "range",
             False,
-            f"The {average}, {mean}, lies between the smallest and the largest neighbor, {low} and {high}.",
+            f"The {average}, {mean}, lies between the smallest and the largest neighbor, {low} and "
+            f"{high}.",
         )
     if step.held_back:
         yield Check(
             "held",
             True,
-            "The adjustments led outside the range of the training targets, so the prediction is held at its end.",
+            "The adjustments led outside the range of the training targets, so the prediction is "
+            "held at its end.",
         )
     yield from _position_checks(explanation)
     for j, value in enumerate(explanation.query):
@@ -79,7 +81,8 @@ def checks_of(model: Model, explanation: Explanation, batch: Batch, target: int)
             yield Check(
                 "unseen",
                 True,
-                f"No training row has the query's level of {schema.title(j)}, so it differs from them all.",
+                f"No training row has the query's level of {schema.title(j)}, so it differs from "
+                "them all.",
             )
     if gaps := [schema.title(j) for j in np.flatnonzero(np.isnan(explanation.query))]:
         yield Check("missing", False, f"The query has no value for {listing(gaps)}.")
@@ -105,7 +108,10 @@ def _position_checks(explanation: Explanation) -> Iterator[Check]:
         some = [each for each in edges if each.verdict == verdict]
         text = f"The query is {verdict} of {listing([schema.title(each.column) for each in some])}."
         if len(some) == 1:
-            text += f" With k = {k}, its neighbors number {some[0].below} below it and {some[0].above} above it."
+            text += (
+                f" With k = {k}, its neighbors number {some[0].below} below it and {some[0].above} "
+                "above it."
+            )
         outside = verdict.endswith("range")
         text += (
             " An average of neighbors cannot extrapolate."
@@ -126,7 +132,8 @@ def _distance_checks(model: Model, explanation: Explanation, batch: Batch) -> It
         yield Check(
             "far",
             True,
-            f"The neighbors are unusually far: the nearest is at {words.number(nearest)}, while nearly "
+            f"The neighbors are unusually far: the nearest is at {words.number(nearest)}, while "
+            "nearly "
             f"every training row has another within {words.number(usual)}.",
         )
     elif (

@@ -23,7 +23,7 @@ def column_shares(e: Explanation) -> Floats:
 
 
 def leading_columns(e: Explanation, most: int) -> Ints:
-    """Those that matter most: by their weight, their share of the distances and their adjustments."""
+    """Those that matter most: by weight, by share of the distances and by adjustment."""
     width, step = len(e.schema), e.steps[-1]
     if width <= min(most, 6):
         return np.arange(width)
@@ -93,7 +93,7 @@ def adjustment_blocks(e: Explanation, step: Step) -> Iterator[Block]:
     columns = np.argsort(-sizes, kind="stable")[: min(8, np.count_nonzero(sizes))]
 
     def line(name: str, values: Floats, *, signed: bool = True) -> list[str]:
-        cells = [*values[shown], step.weights @ values]
+        cells = [*values[shown].tolist(), float(step.weights @ values)]
         return [
             name,
             *(words.signed(cell) if signed else words.number(cell, 4, 0) for cell in cells),
@@ -103,7 +103,7 @@ def adjustment_blocks(e: Explanation, step: Step) -> Iterator[Block]:
         line(e.target, targets, signed=False),
         *(line(e.schema.title(j), step.adjustments[:, j]) for j in columns),
     ]
-    if rest := np.count_nonzero(sizes) - len(columns):
+    if rest := int(np.count_nonzero(sizes)) - len(columns):
         rows.append(
             line(
                 counted(rest, "other column"),

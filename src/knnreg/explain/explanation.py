@@ -24,7 +24,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
-    """Training rows, nearest first: every row of a small table, else the neighbors and a few more."""
+    """Training rows, nearest first: all of a small table, else the neighbors and a few more."""
 
     rows: Ints  # their positions in the training table
     labels: list[str]

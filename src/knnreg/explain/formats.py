@@ -138,7 +138,10 @@ def _html(block: Block) -> str:
         return f'<tr class="{"marked" * marked}">{inner}</tr>'.replace("$", "<span>$</span>")
 
     body = "\n".join(row(cells, "td", i in block.marked) for i, cells in enumerate(block.rows))
-    return f'<table class="{inert}">\n<thead>{row(block.header, "th", False)}</thead>\n<tbody>\n{body}\n</tbody>\n</table>'
+    return (
+        "<table "
+        f'class="{inert}">\n<thead>{row(block.header, "th", False)}</thead>\n<tbody>\n{body}\n</tbody>\n</table>'
+    )
 
 
 PREAMBLE = r"""\documentclass{article}

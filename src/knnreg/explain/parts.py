@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knnreg.arrays import Floats, Ints
+from knnreg.arrays import Floats, Index, Ints
 from knnreg.explain.explanation import Part
 from knnreg.geometry.distance import CATEGORY, CYCLIC, SPHERE, SPHERE_REST, Pair, gap
 from knnreg.geometry.space import Queries
@@ -24,7 +24,10 @@ def pair_with(locator: PointLocator, queries: Queries, points: Floats) -> Pair:
 
 
 def measure_parts(model: Model, batch: Batch, rows: Ints) -> tuple[list[Part], Floats, Floats]:
-    """The parts; each row's gap in each; and their shares. None, if the metric has no such parts."""
+    """The parts; each row's gap in each; and their shares.
+
+    None, if the metric has no such parts.
+    """
     locator = model.locator
     if (
         not isinstance(locator, PointLocator)
@@ -51,7 +54,7 @@ def measure_parts(model: Model, batch: Batch, rows: Ints) -> tuple[list[Part], F
     return parts, gaps, terms / np.maximum(terms.sum(axis=1, keepdims=True), 1)
 
 
-def _part(model: Model, locator: PointLocator, j: int) -> Part:
+def _part(model: Model, locator: PointLocator, j: Index) -> Part:
     geometry, schema = locator.geometry, model.data.schema
     seen, column = int(geometry.used[j]), int(locator.columns[j])
     kind, name = (

@@ -8,11 +8,12 @@ import numpy as np
 from knnreg.arrays import Floats, Ints
 from knnreg.errors import listing, quoted
 from knnreg.explain import words
-from knnreg.geometry.distance import distance
+from knnreg.explain.parts import pair_with
+from knnreg.geometry.distance import Pair, distance
 from knnreg.geometry.summary import ArraySummary, Extent
 from knnreg.locators import PointLocator, training_row
 from knnreg.model import Model
-from knnreg.prediction.weights import Weighting
+from knnreg.retrieval import Want
 from knnreg.sources import training_source
 from knnreg.tables.columns import UNSEEN
 from knnreg.tables.table import is_sparse
@@ -84,21 +85,17 @@ class Profile:
 
     @cached_property
     def nearest_distances(self) -> Floats:
-        """From sampled rows to their nearest others. Empty where that would cost more than the job."""
+        """From sampled rows to their nearest others.
+
+        Empty where that would cost more than the job.
+        """
         model, data = self.model, self.model.data
         affordable = int(max(WORK / np.prod(data.values.shape), self.queries))
         if len(data) < 5 or affordable < min(len(data), 20) or words.geometry_of(model) is None:
             return np.empty(0)
         source = training_source(model.locator, self.sample[:: -(-len(self.sample) // affordable)])
         source.lenient, source.nearest = True, np.full(source.size, np.nan)
-        want = (
-            model.want(source, [Weighting(1, "uniform")])._replace(least=0)
-            if data.counts is None
-            else None
-        )
-        if want is None:
-            return np.empty(0)
-        model.search(source, want, model.training.by_row(2), lambda *_: None)
+        model.search(source, Want(1), model.training.by_row(2), lambda *_: None)
         return source.nearest[~np.isnan(source.nearest)]
 
     @cached_property
@@ -108,13 +105,13 @@ class Profile:
             float(np.quantile(self.nearest_distances, 0.99)) if len(self.nearest_distances) else 0.0
         )
 
-    def typical_distance(self, pair: object) -> float:
+    def typical_distance(self, pair: Pair) -> float:
         geometry = words.geometry_of(self.model)
         assert geometry is not None
         with np.errstate(all="ignore"):
             return float(
                 np.median(self.model.locator.reported(distance(geometry.metric, pair, False)))
-            )  # type: ignore[arg-type]
+            )
 
     def swamping(self) -> tuple[str, str] | None:
         """A sentence on a column that supplies nearly all of an unscaled distance, and its name."""
@@ -136,7 +133,8 @@ class Profile:
             return None
         share = words.percent(self.importance[j])
         return (
-            f"{schema.title(j)} swamps {listing(others)}: unscaled, it supplies {share} of the distance.",
+            f"{schema.title(j)} swamps {listing(others)}: unscaled, it supplies {share} of the "
+            "distance.",
             schema.title(j),
         )
 
@@ -157,8 +155,6 @@ class Profile:
         return notes
 
     def table_cautions(self) -> list[str]:
-        from knnreg.explain.parts import pair_with
-
         model, schema, cautions = self.model, self.model.data.schema, []
         if swamping := self.swamping():
             cautions.append(swamping[0])
@@ -191,7 +187,8 @@ class Profile:
 
 def concentration(ratio: float) -> str:
     return (
-        f"Distances have concentrated: the nearest row is {words.percent(min(ratio, 1))} as far away as a typical "
+        f"Distances have concentrated: the nearest row is {words.percent(min(ratio, 1))} as far "
+        "away as a typical "
         'one, so "nearest" means little. Fewer columns would help.'
     )
 

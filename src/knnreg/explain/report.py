@@ -134,14 +134,15 @@ def _query(entry: Entry, k: int) -> dict[str, Any]:
 
 
 def _step(e: Explanation, step: Step, shown: int, columns: list[int]) -> dict[str, Any]:
-    """Every figure that the slider can show is worked out here, and the page only picks among them."""
+    """Every figure for the slider is worked out here; the page only picks among them."""
     rest, mean = len(step.places) - shown, step.weights @ e.listing.targets[step.places]
     record: dict[str, Any] = {
         "k": step.k,
         "prediction": grouped(step.prediction),
         "weights": [words.percent(weight) for weight in step.weights[:shown]],
         "adjusted": [grouped(value) for value in step.adjusted[:shown]],
-        "rest": f"{rest:,} more neighbors hold {words.percent(step.weights[shown:].sum())} of the weight."
+        "rest": f"{rest:,} more neighbors hold {words.percent(step.weights[shown:].sum())} of the "
+        "weight."
         if rest > 0
         else "",
         "sums": [],

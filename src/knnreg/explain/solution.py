@@ -74,7 +74,8 @@ def _scaling(e: Explanation) -> Iterator[Block]:
     yield Heading("Scaling")
     note = " The standard deviation divides by n." if e.scale == "standard" else ""
     yield Paragraph(
-        f"Each number becomes (value - {origin}) / {spread}, both taken from the training rows.{note}"
+        f"Each number becomes (value - {origin}) / {spread}, both taken from the training "
+        f"rows.{note}"
     )
     rows = [
         [origin, *(words.number(part.origin, 6) for part in parts)],
@@ -191,7 +192,8 @@ def _step(e: Explanation, step: Step) -> Iterator[Block]:
         yield Grid(header, list(zip(*cells, strict=True)))
         if rest := len(step.places) - len(shown):
             yield Paragraph(
-                f"Another {counted(rest, 'neighbor')} hold {words.percent(step.weights[MOST_ROWS:].sum())} of the weight."
+                f"Another {counted(rest, 'neighbor')} hold "
+                f"{words.percent(step.weights[MOST_ROWS:].sum())} of the weight."
             )
     yield from adjustment_blocks(e, step)
     yield Paragraph(f"{e.target} =", mean_formula(step), "result")
@@ -213,7 +215,8 @@ def tie_words(e: Explanation, step: Step) -> str:
         if not tie.exhaustive and len(values) > 1:
             options = f"anything from {values[0]} to {values[-1]}"
         text += (
-            f" Exactly {counted(step.k, 'neighbor')} could give {options}, so the prediction is not unique."
+            f" Exactly {counted(step.k, 'neighbor')} could give {options}, so the prediction is "
+            "not unique."
             if len(values) > 1
             else f" Every choice gives {options}."
         )

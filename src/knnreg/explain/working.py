@@ -74,7 +74,7 @@ def explain(
         words.describe(model, wanted),
         schema,
         query_values,
-        geometry and geometry.scale,
+        geometry.scale if geometry else None,
         parts,
         listing,
         steps,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnreg.arrays import Floats, Ints
+from knnreg.arrays import Floats, Index, Ints
 from knnreg.geometry.elementwise import Number, everywhere, larger, select, smaller
 
 EPS = float(np.finfo(np.float64).eps)
@@ -47,7 +47,7 @@ def input_rounding(value: Number) -> Number:
     return select((size == np.floor(size)) & (size <= 2.0**64), 0.0, size * (EPS / 2))
 
 
-def arc(pair: Pair, j: int) -> Number:
+def arc(pair: Pair, j: Index) -> Number:
     """The angle between two unit vectors, in a form that is accurate at any angle."""
     apart = together = 0.0
     for i in range(j, j + 3):
@@ -56,7 +56,7 @@ def arc(pair: Pair, j: int) -> Number:
     return 2 * np.arctan2(np.sqrt(apart), np.sqrt(together))
 
 
-def gap(metric: Metric, pair: Pair, j: int, widened: bool) -> Number:
+def gap(metric: Metric, pair: Pair, j: Index, widened: bool) -> Number:
     """The weighted, scaled gap in coordinate j; if `widened`, the most that rounding allows."""
     x, q, kind = pair.row[j], pair.query[j], metric.kinds[j]
     raw = np.abs(x - q)

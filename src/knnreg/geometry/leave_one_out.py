@@ -23,8 +23,7 @@ class SummaryWithoutEach:
 
     @cached_property
     def extent(self) -> Extent:
-        whole = self._summary(None).extent
-        extent = Extent(*(figure.repeat(len(self.rows)) for figure in whole))
+        extent = Extent._make(each.repeat(len(self.rows)) for each in self._summary(None).extent)
         for row, places in self._extremes:
             for figure, without in zip(extent, self._summary(row).extent, strict=True):
                 figure[places] = without

@@ -97,7 +97,8 @@ def _by_function(function: Callable[[Any, Any], float], rows: Any, queries: Any)
 def _checked(table: Floats) -> Floats:
     for query, row in np.argwhere(~(table >= 0)):
         raise DataError(
-            f"The metric gave {table[query, row]} for training row {row}. Distances must be 0 or more."
+            f"The metric gave {table[query, row]} for training row {row}. Distances must be 0 or "
+            "more."
         )
     return table
 

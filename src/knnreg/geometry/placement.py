@@ -44,7 +44,7 @@ class Placement:
 
     def coordinates(self, values: Floats, name_row: NameRow) -> Floats:
         """May return `values` itself, which it never changes."""
-        if self.matrix is not None and self.embedding == "whitened":
+        if self.matrix is not None and self.center is not None:
             # Unlike a matrix product, this gives a row the same bits in a batch of any size.
             return np.einsum("ij,jk->ik", values - self.center, self.matrix)
         if self.embedding in ("direction", "centered direction"):
@@ -72,7 +72,7 @@ class Placement:
         extreme = np.flatnonzero(~((lengths > 1e-140) & (lengths < 1e140)))
         lengths[extreme] = np.hypot.reduce(values[extreme], axis=1, initial=0)
         for row in extreme[~((lengths[extreme] > 0) & (lengths[extreme] < np.inf))]:
-            raise no_direction(name_row(row), self.embedding == "centered direction")
+            raise no_direction(name_row(int(row)), self.embedding == "centered direction")
         return values / lengths[:, None]
 
     def _on_globe(self, values: Floats, name_row: NameRow) -> Floats:
@@ -81,7 +81,7 @@ class Placement:
             for row in np.flatnonzero((np.abs(latitude) > 90) | (np.abs(longitude) > 360)):
                 raise DataError(
                     f"Latitude {latitude[row]:g} and longitude {longitude[row]:g} in "
-                    f"{name_row(row)} are not a place. Give degrees, with latitude first."
+                    f"{name_row(int(row))} are not a place. Give degrees, with latitude first."
                 )
             latitude, longitude = np.radians(latitude), np.radians(longitude)
         placed = np.empty((len(values), values.shape[1] + 1))

@@ -24,7 +24,7 @@ NO_BLANKS = np.empty((0, 1))
 
 
 class Queries(NamedTuple):
-    points: Floats
+    points: Any  # an array, or a sparse matrix
     factors: Floats  # one row for all, or one for each if `own_factors`
     blanks: Floats = NO_BLANKS  # for each, the gaps across missing cells; empty if there are none
     own_factors: bool = False  # leaving a row out changes the scaling that its query sees
@@ -32,11 +32,12 @@ class Queries(NamedTuple):
     def of(self, rows: slice | Ints) -> "Queries":
         factors = self.factors[rows] if self.own_factors else self.factors
         blanks = self.blanks[rows] if len(self.blanks) else self.blanks
-        return Queries(*map(_contiguous, (self.points[rows], factors, blanks)), self.own_factors)
+        points, factors, blanks = map(_contiguous, (self.points[rows], factors, blanks))
+        return Queries(points, factors, blanks, self.own_factors)
 
 
 def _contiguous(part: Any) -> Any:
-    return np.require(part, requirements="CW") if isinstance(part, np.ndarray) else part
+    return np.require(part, requirements=["C", "W"]) if isinstance(part, np.ndarray) else part
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class Geometry:
         gaps = ArraySummary(points, None).moments.deviation * 2**0.5
         for j in np.flatnonzero(self.metric.kinds == CATEGORY):
             shares = np.unique(points[:, j], return_counts=True)[1] / len(points)
-            gaps[j] = np.sqrt(max(1 - shares @ shares, 0))
+            gaps[j] = np.sqrt(np.maximum(1 - shares @ shares, 0))
         gaps = np.nan_to_num(gaps * self.metric.factors)
         return gaps / (gaps.max() or 1)
 

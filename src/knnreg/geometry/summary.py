@@ -22,7 +22,7 @@ class Extent(NamedTuple):
 
 
 class Moments(NamedTuple):
-    count: Floats
+    total: Floats  # of the counts
     mean: Floats
     deviation: Floats  # of the population
 
@@ -63,7 +63,7 @@ class ArraySummary:
 
     @cached_property
     def gappy(self) -> Flags:
-        missing = np.isnan(self.points)
+        missing: Any = np.isnan(self.points)
         return missing.any(axis=0) if missing.any() else np.zeros(self.points.shape[1], bool)
 
     @cached_property
@@ -97,7 +97,7 @@ class ArraySummary:
 
 
 def _extent(group: Floats) -> Extent:
-    whole = ~(group[:, :32] > np.floor(group[:, :32])).any(axis=1)
+    whole: Any = ~(group[:, :32] > np.floor(group[:, :32])).any(axis=1)
     for j in np.flatnonzero(whole) if group.size > GROUP else [slice(None)]:
         whole[j] = ~(group[j] > np.floor(group[j])).any(axis=-1)
     low, high = (bound.reduce(group, axis=1, initial=np.nan) for bound in (np.fmin, np.fmax))

@@ -123,7 +123,8 @@ def read_document(path: str | os.PathLike[str]) -> Any:
         _, version, length = PREAMBLE.unpack(preamble)
         if version > VERSION:
             raise ModelFileError(
-                f"{path} has format version {version}, which is newer than this release's {VERSION}. Upgrade knnreg."
+                f"{path} has format version {version}, which is newer than this release's "
+                f"{VERSION}. Upgrade knnreg."
             )
         if size > MOST_BYTES or length > MOST_JSON:
             raise ModelFileError(

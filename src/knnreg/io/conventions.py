@@ -29,7 +29,10 @@ class Conventions:
     def narrow(
         self, column: str, choices: Sequence[str], readings: Sequence[Readings]
     ) -> int | None:
-        """Take in a column's cells. Returns the first that no convention so far can read, if any."""
+        """Take in a column's cells.
+
+        Returns the first that no convention so far can read, if any.
+        """
         allowed = self.allowed(column, choices)
         for i, (values, _) in enumerate(readings):
             if not allowed & values.keys():

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain, islice, pairwise
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -120,7 +120,10 @@ def _blocks(file: IO[bytes], source: str, *, whole: bool) -> Iterator[Block]:
 
 
 def _last_record_end(block: bytes) -> int:
-    """A line's end that is inside no quoted cell. A quote within a cell, as in 5", opens nothing."""
+    """A line's end that is inside no quoted cell.
+
+    A quote within a cell, as in 5", opens nothing.
+    """
     end = block.rfind(b"\n") + 1
     if block.count(b'"', 0, end) % 2 == 0:
         return end
@@ -130,7 +133,7 @@ def _last_record_end(block: bytes) -> int:
     return end
 
 
-def _records(text: str, delimiter: str, *, strict: bool) -> "csv._reader":
+def _records(text: str, delimiter: str, *, strict: bool) -> Any:
     csv.field_size_limit(LONGEST_RECORD)
     lines = io.StringIO(text, newline="\n")
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
@@ -167,7 +170,7 @@ def _plain_types(header: Header, wanted: Wanted) -> dict[str, pl.DataType]:
     """The columns whose first cells are numbers that can be read in only one way."""
     if wanted.keep_text is None:
         return {}
-    text, types = set(map(key, wanted.keep_text)), {}
+    text, types = set(map(key, wanted.keep_text)), dict[str, pl.DataType]()
     sample = [row for row in header.sample if len(row) == len(header.names)]
     for name, column in zip(header.names, zip(*sample, strict=True), strict=False):
         cells = set(column) - {"", "NA"}
@@ -212,7 +215,9 @@ def _parse(
             for each in cells
             if each.dtype == pl.String and each.head(FEW).n_unique() < FEW / 2
         ]
-        cells = cells.cast({name: pl.Categorical(pl.Categories.random()) for name in repetitive}).rechunk()
+        cells = cells.cast(
+            {name: pl.Categorical(pl.Categories.random()) for name in repetitive}
+        ).rechunk()
     return Sheet(source, cells, cells, line_of, "line", header.delimiter)
 
 

@@ -29,7 +29,7 @@ Expected = Column | str | None
 def interpret(
     sheet: Sheet, expected: Mapping[str, Expected], conventions: Conventions
 ) -> dict[str, Cells]:
-    """All the columns are looked at before any is settled, since one may show what another means."""
+    """All columns are seen before any is settled, since one may show what another means."""
     pending = {name: _look(sheet, name, kind, conventions) for name, kind in expected.items()}
     return {name: finish() for name, finish in pending.items()}
 
@@ -49,7 +49,8 @@ def _look(
             conventions.by_column[name] = {"point"}
         if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
             raise DataError(
-                f"Column {quoted(name)} of {sheet.source} holds {series.dtype}. Pass --ignore {name}."
+                f"Column {quoted(name)} of {sheet.source} holds {series.dtype}. Pass --ignore "
+                f"{name}."
             )
         return lambda: _cells(series.cast(pl.Float64) if series.dtype.is_decimal() else series)
     if kind is None and sheet.typed:
@@ -109,7 +110,9 @@ class _Text:
     @cached_property
     def raw(self) -> Coded:
         series = self.sheet.cells[self.name]
-        return coded(_cells(series if series.dtype.base_type() == pl.Categorical else series.cast(pl.String)))
+        return coded(
+            _cells(series if series.dtype.base_type() == pl.Categorical else series.cast(pl.String))
+        )
 
     @cached_property
     def texts(self) -> dict[int, str]:

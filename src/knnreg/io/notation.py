@@ -19,14 +19,16 @@ NUMBER = re.compile(
 WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d_]{1,12}[.²³2]?|°[CF]?)")
 
 
-def _digits(point: str, group: str) -> re.Pattern[str]:
-    grouped = rf"[1-9][0-9]{{0,2}}(?:[{group}' ][0-9]{{3}})+|[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}"
-    return re.compile(
-        rf"(?=.*[0-9])({grouped if point == '.' else grouped.partition('|')[0]}|[0-9]*)(?:[{point}]([0-9]*))?"
-    )
+def _digits(point: str, groupings: str) -> re.Pattern[str]:
+    return re.compile(rf"(?=.*[0-9])({groupings}|[0-9]*)(?:[{point}]([0-9]*))?")
 
 
-DECIMAL_MARKS = {"point": _digits(".", ","), "comma": _digits(",", ".")}
+THOUSANDS = "[1-9][0-9]{0,2}(?:[%s' ][0-9]{3})+"
+LAKHS = "[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
+DECIMAL_MARKS = {
+    "point": _digits(".", THOUSANDS % "," + "|" + LAKHS),
+    "comma": _digits(",", THOUSANDS % "."),
+}
 PLAIN_SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")
 
 
@@ -79,7 +81,10 @@ MONTHS = [
     "november",
     "december",
 ]
-CLOCK = r"(?P<H>[0-9]{1,2}):(?P<M>[0-9]{2})(?::(?P<S>[0-9]{2})(?:[.,](?P<f>[0-9]{1,9}))?)? ?(?P<half>[ap])?(?:\.?m\.?)?"
+CLOCK = (
+    r"(?P<H>[0-9]{1,2}):(?P<M>[0-9]{2})(?::(?P<S>[0-9]{2})(?:[.,](?P<f>[0-9]{1,9}))?)?"
+    r" ?(?P<half>[ap])?(?:\.?m\.?)?"
+)
 AFTER_DATE = rf"(?:,?[ t]{CLOCK} ?(?P<zone>z|utc|gmt|[-+][0-9]{{2}}(?::?[0-9]{{2}})?)?)?"
 WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 DAY, MONTH, YEAR = (

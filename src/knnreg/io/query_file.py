@@ -21,7 +21,8 @@ def read_queries(sheet: Sheet, schema: Schema, conventions: Conventions) -> Tabl
     lacking = [title for title, name in zip(titles(schema), found, strict=True) if name is None]
     if lacking:
         raise DataError(
-            f"{sheet.source} has no column {listing([*map(quoted, lacking)])}. Add what it lacks, or "
+            f"{sheet.source} has no column {listing([*map(quoted, lacking)])}. Add what it lacks, "
+            "or "
             "choose the predictors with --columns or --ignore."
         )
     names = [sheet.require(title) for title in titles(schema)]
@@ -32,7 +33,10 @@ def read_queries(sheet: Sheet, schema: Schema, conventions: Conventions) -> Tabl
 
 
 def typed_sheet(assignments: Sequence[str], schema: Schema, others: Sequence[str] = ()) -> Sheet:
-    """One query from `--at NAME=VALUE`. The `others` are columns that may be given but do not count."""
+    """One query from `--at NAME=VALUE`.
+
+    The `others` are columns that may be given but do not count.
+    """
     names, cells = titles(schema), {}
     for assignment in assignments:
         # A name may itself hold "=", so the longest known one wins.

@@ -81,7 +81,8 @@ def no_such_column(name: str, names: Sequence[str], source: str) -> DataError:
     close = difflib.get_close_matches(key(name), keys, 1)
     hint = f" Did you mean {quoted(keys[close[0]])}?" if close else ""
     return DataError(
-        f"{source} has no column {quoted(name)}.{hint} Its columns are {listing([*map(quoted, names)])}."
+        f"{source} has no column {quoted(name)}.{hint} Its columns are "
+        f"{listing([*map(quoted, names)])}."
     )
 
 

@@ -163,7 +163,8 @@ def _candidates(sheet: Sheet, roles: Roles, numbers: list[str]) -> tuple[list[st
             labels.append(name)
     if not names:
         raise DataError(
-            f"{sheet.source} has no column to predict from. Its columns are {listing([*map(quoted, sheet.cells.columns)])}."
+            f"{sheet.source} has no column to predict from. Its columns are "
+            f"{listing([*map(quoted, sheet.cells.columns)])}."
         )
     return names, labels
 

@@ -47,8 +47,10 @@ def read_workbook(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Shee
         _series(column[1:], keep_gaps=False) if each.dtype == pl.String else each
         for column, each in zip(filled, original, strict=True)
     ]
-    frames = (pl.DataFrame(dict(zip(titles, each, strict=True))) for each in (cells, original))
-    yield Sheet(source, *frames, lambda row: body[row][0], "row")
+    parsed, kept = (
+        pl.DataFrame(dict(zip(titles, each, strict=True))) for each in (cells, original)
+    )
+    yield Sheet(source, parsed, kept, lambda row: body[row][0], "row")
 
 
 def _choose(book: CalamineWorkbook, names: list[str], source: str, wanted: Wanted) -> str:

@@ -108,7 +108,9 @@ def _flat(column: pl.Series) -> pl.Series:
         return pl.Series(
             [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
         )
-    return column.cast(pl.String) if column.dtype.base_type() in (pl.Categorical, pl.Enum) else column
+    return (
+        column.cast(pl.String) if column.dtype.base_type() in (pl.Categorical, pl.Enum) else column
+    )
 
 
 def _inert(column: pl.Series) -> pl.Series:
@@ -153,7 +155,8 @@ def _write_excel(results: Results, path: Path, text: set[str]) -> None:
     names = next(results.batches()).columns
     if results.rows > EXCEL_ROWS or len(names) > EXCEL_COLUMNS:
         raise DataError(
-            f"An Excel sheet cannot hold {results.rows:,} rows of {len(names):,} cells. Write CSV or Parquet."
+            f"An Excel sheet cannot hold {results.rows:,} rows of {len(names):,} cells. Write CSV "
+            "or Parquet."
         )
     options = {
         "constant_memory": True,
@@ -187,7 +190,8 @@ def _write_excel(results: Results, path: Path, text: set[str]) -> None:
                             row, j, str(cell) if long else cell, by_column[j]
                         ):
                             raise DataError(
-                                f"Row {row} has a cell of over {EXCEL_CHARACTERS:,} characters. Write CSV or Parquet."
+                                f"Row {row} has a cell of over {EXCEL_CHARACTERS:,} characters. "
+                                "Write CSV or Parquet."
                             )
                     row += 1
     except xlsxwriter.exceptions.FileCreateError as error:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from knnreg.arrays import Flags, Floats, Ints
+from knnreg.arrays import Array, Flags, Floats, Ints
 from knnreg.segments import FULL, Segments
 
 
@@ -62,7 +62,7 @@ class Neighbors:
         held = self.segments.lengths if self.counts is None else self.segments.sum(self.counts)
         return held >= rows * FULL
 
-    def rows_before(self, places: Ints, most: float) -> Floats:
+    def rows_before(self, places: Ints, most: float) -> Array:
         """How many of its query's rows come before each of these entries; right up to `most`."""
         if self.counts is None:
             return places - self.segments.starts

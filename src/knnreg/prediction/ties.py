@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnreg.arrays import Floats, Ints
+from knnreg.arrays import Array, Floats, Ints
 from knnreg.errors import TieError, counted, listing
 from knnreg.prediction.neighbors import Neighbors
 from knnreg.segments import FULL
@@ -25,8 +25,8 @@ class Cut(NamedTuple):
 
     start: Ints
     stop: Ints
-    s: Floats
-    t: Floats
+    s: Array
+    t: Array
 
     @property
     def contested(self) -> Any:
@@ -79,7 +79,8 @@ def refuse(neighbors: Neighbors, at: Cut) -> None:
     places = "place" if at.s[i] <= 1 else counted(int(np.ceil(at.s[i])), "place")
     raise TieError(
         f"The prediction is not unique: there is a tie at {{query}}. Training {{rows}} tie for the "
-        f"last {places}, at distance {neighbors.distances[at.start[i]]:.6g}, with targets {{targets}}. "
+        f"last {places}, at distance {neighbors.distances[at.start[i]]:.6g}, with targets "
+        f"{{targets}}. "
         'Set ties to "average", "all" or "first".',
         int(neighbors.queries[i]),
         neighbors.ids[at.start[i] : at.stop[i]].tolist(),

@@ -78,7 +78,7 @@ class Planner:
         if index is None or (many and index.kind == "unsorted"):
             kind = "balls" if algorithm == "ball_tree" else "boxes" if many else "unsorted"
             index = self._index = tree_search.SharpeningIndex(space, thread_count(job.n_jobs), kind)
-        method = tree_search.descend
+        method: Method = tree_search.descend
         brief = algorithm == "auto" and columns > 24 and points < 4096 and job.size >= TRIAL
         if algorithm == "brute" or index.kind == "unsorted" or brief:
             method = tree_search.sweep
@@ -91,4 +91,4 @@ class Planner:
 
 
 def _writable(array: Any) -> Any:
-    return np.require(array, requirements="CWE")
+    return np.require(array, requirements=["C", "W", "E"])

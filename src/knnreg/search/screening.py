@@ -109,7 +109,7 @@ def with_spans(space: Space, screen: Screen, first_plain: int, first_general: in
 
 def admitting_gaps(space: Space, frame: Frame, screen: Screen, queries: Floats) -> Screen:
     """The screen for queries that may have gaps where the points have none."""
-    gaps = np.flatnonzero(np.isnan(queries).any(axis=0)[frame.order])
+    gaps = np.flatnonzero(np.isnan(queries).any(axis=0).take(frame.order))
     if not len(gaps) or gaps[0] >= screen.first_general:
         return screen
     if not len(screen.rules):

@@ -30,7 +30,7 @@ from knnreg.search.tree_index import NO_SIEVE, TreeIndex, build_index
 
 
 class Request(NamedTuple):
-    index: TreeIndex
+    tree_index: TreeIndex
     goal: Goal
     tree: Tree
     probes: Probes
@@ -143,7 +143,7 @@ class TreeFinder(CompiledFinder):
         def propose(visits: Ints, room: int) -> Candidates:
             nonlocal request
             index = self.index.current  # a rebuild changes the precision, never the leaves
-            if request is None or request.index is not index:
+            if request is None or request.tree_index is not index:
                 request = Request(index, goal, *index.probes(queries, goal))
             return self.method(request, visits, room)[0]
 

@@ -1,4 +1,4 @@
-"""The columns of pandas, Polars and Arrow tables, without importing a library that is not in use."""
+"""The columns of pandas, Polars and Arrow tables, importing no library that is not in use."""
 
 import sys
 from collections.abc import Hashable, Sequence

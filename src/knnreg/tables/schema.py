@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from knnreg.arrays import Array, Floats
+from knnreg.arrays import Array, Floats, Index
 from knnreg.errors import DataError, DataTypeError, SettingError, listing, quoted
 from knnreg.tables.columns import NUMBERS, Column, infer_column
 from knnreg.tables.numbers import CellError, are_exact, stack
@@ -49,10 +49,10 @@ class Schema:
             return {"number"}
         return {column.kind for column in self.columns}
 
-    def label(self, column: int) -> str:
+    def label(self, column: Index) -> str:
         return column_label(self.names, column)
 
-    def title(self, column: int) -> str:
+    def title(self, column: Index) -> str:
         """A heading for the column."""
         if self.names is not None:
             return str(self.names[column])

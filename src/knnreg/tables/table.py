@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from knnreg.arrays import Array, Ints
+from knnreg.arrays import Array, Index, Ints
 from knnreg.errors import DataError, DataTypeError, counted, listing, quoted
 from knnreg.tables.cells import EXACT_INTEGERS, Cells, Coded, Zoned
 from knnreg.tables.frames import is_from, read_frame, read_series
@@ -66,7 +66,7 @@ class Table:
         return replace(self, names=names, columns=[self.columns[places[name]] for name in names])
 
 
-def column_label(names: Names, column: int) -> str:
+def column_label(names: Names, column: Index) -> str:
     return f"column {column if names is None else quoted(names[column])}"
 
 

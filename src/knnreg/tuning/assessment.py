@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,7 +73,7 @@ def outer_splits(rows: int, plan: Plan, splits: Splits) -> list[Split]:
     """The latest first, since under time-ordered folds they are most like the whole table."""
     outer = shuffled(rows, min(5, rows), plan.seed) if splits is None else splits[::-1]
     held = np.cumsum([len(split.test) for split in outer])
-    chosen = outer[: min(held.searchsorted(ENOUGH) + 1, MOST_FOLDS)]
+    chosen = outer[: min(int(held.searchsorted(ENOUGH)) + 1, MOST_FOLDS)]
     return [split for split in chosen if len(split.train) > 1]
 
 
@@ -95,17 +95,13 @@ def assess(
         predictions.append(np.stack([signs[-1][..., PREDICTION], plain, mean], axis=1))
         tests.append(fold.test)
 
-    def pooled(name: str) -> Floats | None:
+    def pooled(name: str) -> Any:
         parts = [getattr(test, name) for test in tests]
         return None if parts[0] is None else np.concatenate(parts, axis=-1)
 
-    held = replace(
-        data,
-        values=None,
-        labels=None,
-        positions=None,
-        **{name: pooled(name) for name in ("targets", "counts", "exposure")},
-    )  # type: ignore[arg-type]
+    held = Dataset(
+        data.schema, None, pooled("targets"), data.flat, None, pooled("counts"), pooled("exposure")
+    )
     predicted = np.concatenate(predictions)
     answered = np.flatnonzero(~np.isnan(predicted).any(axis=(1, 2)))
     held, predicted = held.take(answered), predicted[answered]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.adjustment.learned import Learned
-from knnreg.arrays import Floats
+from knnreg.arrays import Array, Floats, Ints
 from knnreg.geometry.distance import Pair, gap
 from knnreg.geometry.space import Queries
 from knnreg.locators import PointLocator, training_row
@@ -121,7 +121,7 @@ class _Reference:
         self.slots = np.where(seen < width, seen, np.where(columns < 0, 2 * width, width + columns))
 
     def promise(self) -> Floats:
-        """Starting weights: in proportion to each column's effect in the trend, but none too small."""
+        """Starting weights: in proportion to each column's effect in the trend, with a floor."""
         assert self.model.learned is not None
         data, effects = self.model.data, 0.0
         rows = slice(None, None, -(-len(data) // 5000))
@@ -132,7 +132,7 @@ class _Reference:
         start = np.concatenate([sizes[:-1], sizes / 2])
         return np.where(np.isin(np.arange(len(start)), self.slots), start, 0)
 
-    def trial(self, fold: Fold, settings: Settings, k: int, free: Floats) -> Trial:
+    def trial(self, fold: Fold, settings: Settings, k: int, free: Ints) -> Trial:
         model = Model.fit(fold.train, settings, learned=self.model.learned)
         source, training, adjuster = fold.source(model), model.training.unweighted, model.adjuster
         assert adjuster is not None
@@ -169,7 +169,7 @@ class _Reference:
             np.ones(len(kept)) if fold.test.masses is None else fold.test.masses[kept],
         )
 
-    def _gaps(self, queries: Queries, ids: Floats, free: Floats) -> Floats:
+    def _gaps(self, queries: Queries, ids: Ints, free: Ints) -> Array:
         metric, gappy = self.locator.geometry.metric, len(queries.blanks) > 0
         blanks = queries.blanks.T[..., None] if gappy else None
         pair = Pair(
@@ -190,7 +190,7 @@ class _Columns(NamedTuple):
     """The neighbors' coordinates, gathered one at a time."""
 
     points: Floats
-    ids: Floats
+    ids: Ints
 
     def __getitem__(self, j: int) -> Floats:  # type: ignore[override]
         return self.points.take(self.ids * self.points.shape[1] + j)

@@ -24,7 +24,8 @@ Splits = Sequence[Split] | None  # None is leave-one-out
 def _check_count(count: int, units: int, unit: str) -> None:
     if not 2 <= count <= units:
         raise SettingError(
-            f"cv is {count}, but it must be from 2 to the number of {unit}s, here {counted(units, unit)}."
+            f"cv is {count}, but it must be from 2 to the number of {unit}s, here "
+            f"{counted(units, unit)}."
         )
 
 
@@ -116,8 +117,11 @@ def make_folds(data: Dataset, splits: Splits, *, distances: bool) -> list[Fold]:
     if splits is None:
         return [Fold(data, data, np.arange(len(data)))]
     return [
-        Fold(*(part_of(data, rows, split.train, distances=distances) for rows in split))
-        for split in splits
+        Fold(
+            part_of(data, train, train, distances=distances),
+            part_of(data, test, train, distances=distances),
+        )
+        for train, test in splits
     ]
 
 

@@ -93,7 +93,7 @@ def _adjusted_means(
     assert adjuster is not None
     means = np.empty((len(neighbors.queries), len(adjusts), len(trend_shifts)))
     for j, by_trend in enumerate(trend_shifts):
-        link, by_slopes = adjuster.links[j], {}
+        link, by_slopes = adjuster.links[j], dict[tuple[float, float], Floats]()
         for share in {adjust.additive for adjust in adjusts if adjust.linear}:
             ridges = [
                 adjust.linear for adjust in adjusts if adjust.linear and adjust.additive == share

@@ -101,7 +101,7 @@ def _suited(settings: Settings, data: Dataset) -> Settings:
 
 
 def _grid_order(plan: Plan, result: Result) -> tuple[int, ...]:
-    """As in scikit-learn's `ParameterGrid`: by the names of the settings, the last varying fastest."""
+    """As in scikit-learn's `ParameterGrid`: by the settings' names, the last varying fastest."""
     settings, k = result.settings, result.settings["n_neighbors"]
     return list(plan.metrics).index(settings["metric"]), list(plan.ks).index(k) if plan.ks else k
 
@@ -184,13 +184,9 @@ class _Tuner:
             own = {"n_neighbors": k, "weights": scheme}
             if adjust.active or settings.metric == "learned":
                 own["adjust"] = adjust._asdict()
+            mean, deviation, error = (float(each[i]) for each in scores[1:])
             results.append(
-                Result(
-                    shared | own,
-                    scores.by_fold[:, i],
-                    *(float(each[i]) for each in scores[1:]),
-                    seconds,
-                )
+                Result(shared | own, scores.by_fold[:, i], mean, deviation, error, seconds)
             )
         return results
 

@@ -26,6 +26,7 @@ _scalar(elementwise.larger, lambda a, b: a if a == b else None, _extreme(">"))
 _scalar(elementwise.smaller, lambda a, b: a if a == b else None, _extreme("<"))
 _scalar(elementwise.everywhere, lambda condition: condition, lambda _, condition: condition)
 
+_function: Any
 for _function in (
     distance.input_rounding,
     distance.gap,
