@@ -41,10 +41,10 @@ class Term(NamedTuple):
             return np.where(known, places, last - ~missing), None
         if self.period < np.inf:
             column = column % self.period
-        places = np.interp(column, self.knots, np.arange(len(self.knots)))
-        places[missing] = last
-        slots = np.minimum(places.astype(np.intp), last - 1)
-        return slots, places - slots
+        along = np.interp(column, self.knots, np.arange(len(self.knots)))
+        along[missing] = last
+        slots = np.minimum(along.astype(np.intp), last - 1)
+        return slots, along - slots
 
     def values(self, heights: Floats, column: Floats) -> Floats:
         slots, parts = self.locate(column)
@@ -127,7 +127,7 @@ class Design(NamedTuple):
 
 
 def design(terms: Sequence[Term], values: Floats) -> Design:
-    slots, parts, first = [], [], 0
+    slots, parts, first = list[Ints](), list[Floats](), 0
     for term, column in zip(terms, values.T, strict=True):
         slot, part = term.locate(column)
         slots += [first + slot] if part is None else [first + slot, first + slot + 1]

@@ -21,7 +21,8 @@ JUDGES = 4000  # rows whose leave-one-out errors choose the link
 POOLING = 1.0  # how many coefficients' worth of pull a variance feels toward its family's
 
 
-class Influence(NamedTuple):
+@dataclass(frozen=True)
+class Influence:
     """What it takes to remove one row from the fit, with the knots and penalties held fixed."""
 
     covariance: Floats  # of the slots' heights
@@ -60,7 +61,8 @@ class Trend:
 
         This is the Sherman-Morrison formula. The fall in the mean is put in the first column's.
         """
-        covariance, center, masses = self.influence()
+        influence = self.influence()
+        covariance, center, masses = influence.covariance, influence.center, influence.masses
         dense = design(self.terms, values[rows]).dense()
         moved = (dense - center) @ covariance
         moved[:, self.spans[0]] += (1 / len(masses) - moved @ center)[:, None]

@@ -29,6 +29,7 @@ from knnreg.errors import DataError, KnnregError, SettingError, counted
 from knnreg.explain import words
 from knnreg.explain.profile import Profile
 from knnreg.io.conventions import Conventions
+from knnreg.io.query_file import titles
 from knnreg.io.reading import parquet_files, parquet_sheet, reading_parquet
 from knnreg.io.sheet import Sheet
 from knnreg.io.training_file import Roles, read_training
@@ -177,7 +178,7 @@ def _sharded(
         sheet,
     )
     head = read_training(sheet, fitting.roles_of(options, sheet), settings.reading, conventions)
-    reading = shared((replace(head.roles, columns=head.predictors.names), settings.reading))
+    reading = shared((replace(head.roles, columns=titles(head.data.schema)), settings.reading))
     with terminal.progress("Indexing", 1):
         sharded = Sharded.fit([dask.delayed(_read)(*piece, reading) for piece in pieces], settings)
         k = read_ks(options.k)[-1] if options.k else sharded.choose_k(None, SAMPLED_QUERIES)[0]

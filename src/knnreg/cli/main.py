@@ -33,7 +33,7 @@ TableOrModel = Annotated[
 ]
 Queries = Annotated[
     Text,
-    typer.Argument(metavar="[QUERIES]", help="A table of rows to predict.", show_default=False),
+    typer.Argument(metavar="QUERIES", help="A table of rows to predict.", show_default=False),
 ]
 At = Annotated[Texts, own("NAME=VALUE", "One query, with --at for each predictor.", "--at")]
 Interval = Annotated[float | None, own("LEVEL", "Add an interval, such as 0.9.")]

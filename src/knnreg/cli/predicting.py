@@ -12,7 +12,7 @@ from knnreg.arrays import Floats, Ints
 from knnreg.cli import terminal
 from knnreg.cli.fitting import Fitted
 from knnreg.cli.options import Options
-from knnreg.errors import DataError, counted
+from knnreg.errors import DataError, counted, visible
 from knnreg.explain import words
 from knnreg.explain.document import Grid, Paragraph
 from knnreg.explain.profile import Profile
@@ -26,7 +26,7 @@ from knnreg.tables.dataset import Dataset
 from knnreg.tables.table import Table, is_sparse
 
 BATCH_CELLS = 1 << 20
-MOST_SHOWN, MOST_COLUMNS_SHOWN = 50, 6
+MOST_SHOWN = 50
 NO_ANSWER = "no prediction: too few comparable rows"
 
 
@@ -180,35 +180,38 @@ class Output:
             write_stream(self.results, terminal.results_stream(), form or "csv", text)
 
     def _show(self, *, whole: bool) -> None:
-        """A screen holds the first rows, and of a wide table the first columns, unless all are
-        asked for.
-        """
+        """The first rows, unless all are asked for; and on a terminal, the columns that fit."""
         batches = self.results.batches()
         frame = pl.concat(batches) if whole else next(batches).head(MOST_SHOWN)
-        own = [name for name in frame.columns if name not in self.added]
-        names = [
-            *own[: None if whole and len(own) <= 12 else MOST_COLUMNS_SHOWN],
-            *(name for name in frame.columns if name in self.added),
-        ]
-        cells = [
-            [
+
+        def shown(name: str, cell: Any) -> str:
+            return (
                 ""
                 if cell is None
-                else words.number(cell)
+                else words.number(cell, 5, 0)
                 if name in self.added[:-1]
                 else words.cell(cell)
-                for cell in frame[name].to_list()
-            ]
-            for name in names
-        ]
-        blocks: list[Any] = [Grid(names, list(zip(*cells, strict=True)), left=0)]
-        if frame.height < self.results.rows or len(names) < frame.width:
-            shown = (
-                f"{frame.height:,} of {counted(self.results.rows, 'row')} and {len(names)} of "
+            )
+
+        cells = {
+            name: [shown(name, cell) for cell in frame[name].to_list()] for name in frame.columns
+        }
+        widths = {
+            name: 2 + max(len(visible(text)) for text in (name, *texts))
+            for name, texts in cells.items()
+        }
+        own = [name for name in cells if name not in self.added]
+        while own and sys.stdout.isatty() and sum(widths.values()) > terminal.width():
+            del widths[own.pop()]
+        rows = list(zip(*(cells[name] for name in widths), strict=True))
+        blocks: list[Any] = [Grid(list(widths), rows, left=0)]
+        if frame.height < self.results.rows or len(widths) < frame.width:
+            part = (
+                f"{frame.height:,} of {counted(self.results.rows, 'row')} and {len(widths)} of "
                 f"{frame.width} columns"
             )
-            blocks.append(Paragraph(f"Showing {shown}. For all, use -o FILE or --format csv."))
-        terminal.show(blocks)
+            blocks.append(Paragraph(f"Showing {part}. For all, use -o FILE."))
+        terminal.show(blocks, sum(widths.values()) + 2)
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:

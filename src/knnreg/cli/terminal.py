@@ -1,6 +1,8 @@
 """Everything that reaches the screen: notes, progress and tables."""
 
+import shutil
 import sys
+import textwrap
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +14,17 @@ PATIENCE = 1.0  # seconds before a progress bar appears
 
 
 def say(text: str) -> None:
-    print(f"knnreg: {visible(text)}", file=sys.stderr, flush=True)
+    """One line, unless a terminal would break it in the middle of a word."""
+    line = f"knnreg: {visible(text)}"
+    if sys.stderr.isatty():
+        line = textwrap.fill(
+            line, width(), subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        )
+    print(line, file=sys.stderr, flush=True)
+
+
+def width() -> int:
+    return shutil.get_terminal_size((100, 24)).columns
 
 
 def write(text: str) -> None:
@@ -33,7 +45,7 @@ def results_stream() -> Any:
     return _Screen() if sys.stdout.isatty() else sys.stdout.buffer
 
 
-def show(blocks: Sequence[Any]) -> None:
+def show(blocks: Sequence[Any], columns: int = 100) -> None:
     from rich.console import Console
 
     from knnreg.explain.formats import render, renderables
@@ -41,7 +53,7 @@ def show(blocks: Sequence[Any]) -> None:
     if sys.stdout.isatty():
         Console().print(*renderables(blocks), sep="\n")
     else:
-        write(render(blocks, "text", 100) + "\n")
+        write(render(blocks, "text", columns) + "\n")
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """What the three estimators have in common."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
@@ -241,11 +241,13 @@ class KNearestMixin:
         return graph(mode, distances.ravel(), rows.ravel(), bounds, len(self._fitted().data))
 
 
-@cache
-def _parameters(estimator: type) -> list[str]:
+def _own_parameters(estimator: type) -> list[str]:
     """Those of the first class of ours, since a user's subclass may have others."""
     ours: Any = next(kind for kind in estimator.__mro__ if kind.__module__.startswith("knnreg."))
     return ours._get_param_names()
+
+
+_parameters: Callable[[Any], list[str]] = cache(_own_parameters)
 
 
 def check_mode(mode: str) -> None:

@@ -147,7 +147,7 @@ class Explanation:
         return self._render("markdown")
 
     def to_latex(self, *, standalone: bool = True) -> str:
-        """A whole document or, if not `standalone`, a part that needs amsmath and longtable."""
+        """A whole document or, if not `standalone`, a part that needs amsmath."""
         return self._render("latex" if standalone else "latex part")
 
     def to_html(self) -> str:

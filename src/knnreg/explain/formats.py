@@ -138,15 +138,13 @@ def _html(block: Block) -> str:
         return f'<tr class="{"marked" * marked}">{inner}</tr>'.replace("$", "<span>$</span>")
 
     body = "\n".join(row(cells, "td", i in block.marked) for i, cells in enumerate(block.rows))
-    return (
-        "<table "
-        f'class="{inert}">\n<thead>{row(block.header, "th", False)}</thead>\n<tbody>\n{body}\n</tbody>\n</table>'
-    )
+    head = row(block.header, "th", False)
+    return f'<table class="{inert}">\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody>\n</table>'
 
 
 PREAMBLE = r"""\documentclass{article}
 \usepackage[T1]{fontenc}
-\usepackage{amsmath,longtable}
+\usepackage{amsmath}
 \usepackage[margin=2cm]{geometry}
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{4pt}
@@ -208,12 +206,5 @@ def _latex(block: Block) -> str:
         " & ".join(map(_latex_text, row)) + r" \\" for row in (block.header, *block.rows)
     )
     columns = "".join("l" if j < block.left else "r" for j in range(len(block.header)))
-    return "\n".join(
-        [
-            rf"{{\small\renewcommand{{\arraystretch}}{{1.3}}\begin{{longtable}}[l]{{{columns}}}",
-            header,
-            r"\hline\endhead",
-            *rows,
-            r"\end{longtable}}",
-        ]
-    )
+    opening = rf"{{\small\renewcommand{{\arraystretch}}{{1.3}}\begin{{tabular}}{{{columns}}}"
+    return "\n".join([opening, header, r"\hline", *rows, r"\end{tabular}}"])

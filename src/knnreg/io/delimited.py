@@ -193,7 +193,7 @@ def _parse(
         cells = _by_polars(block, header, {})
     if cells is None:
         cells = _by_csv(block, header, source, line)
-    kept = None
+    kept: Ints | None = None
     if (blank := blank_rows(cells)) is not None:
         kept = np.flatnonzero(~blank.to_numpy())
         if wanted.queries:

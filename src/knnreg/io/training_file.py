@@ -143,7 +143,10 @@ def _candidates(sheet: Sheet, roles: Roles, numbers: list[str]) -> tuple[list[st
     if roles.target in [*roles.columns, *roles.text, *numbers[1:]]:
         raise SettingError(f"{quoted(roles.target)} is the target, so it can have no other role.")
     taken = {*numbers, *roles.ignore, roles.label, roles.groups}
-    names, labels = [name for name in dict.fromkeys(roles.columns) if name not in roles.ignore], []
+    names, labels = (
+        [name for name in dict.fromkeys(roles.columns) if name not in roles.ignore],
+        list[str](),
+    )
     for j, name in enumerate([] if roles.columns else sheet.cells.columns):
         if name in taken:
             continue
@@ -204,7 +207,7 @@ def _refuse_totals(
     ]
     for row in {0, len(sheet) - 1} if len(sheet) > 2 else ():
         texts = [cell.strip() for cell in sheet.original.row(row) if isinstance(cell, str)]
-        others = max(np.count_nonzero(~np.isnan(targets)) - 1, 1)
+        others = max(int(np.count_nonzero(~np.isnan(targets))) - 1, 1)
         if np.isnan(targets[row]):
             continue
         adds_up = _adds_up(targets, row, 1) and others > 2 and np.count_nonzero(targets) > 3

@@ -36,7 +36,7 @@ def read_sparse(data: Any, role: str, *, graph: bool = False) -> Sparse:
     except CellError as error:
         raise DataError(f"{cell(error.row)}: {error.reason}") from None
     for entry in np.flatnonzero(~np.isfinite(matrix.data)):
-        raise unusable(matrix.data[entry], cell(entry), "sparse")
+        raise unusable(matrix.data[entry], cell(int(entry)), "sparse")
     if not graph:
         matrix.eliminate_zeros()
     return matrix

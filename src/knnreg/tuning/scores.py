@@ -39,9 +39,10 @@ def score(scoring: Scoring, tests: Sequence[Dataset], predictions: Sequence[Floa
             test, predicted = test.take(answered), predicted[answered]
         if not len(answered):
             continue
-        means, errors = (_by_row if isinstance(scoring, str) else _by_function)(
-            scoring, test, predicted
-        )  # type: ignore[operator]
+        if isinstance(scoring, str):
+            means, errors = _by_row(scoring, test, predicted)
+        else:
+            means, errors = _by_function(scoring, test, predicted)
         by_fold.append(means)
         deviations = errors * len(test) ** 0.5
     if not by_fold:
