@@ -279,7 +279,7 @@ def files(board, options):
     def write():
         with Results() as results:
             results.add(frame)
-            write_file(results, str(FOLDER / "out.csv"), set())
+            write_file(results, str(FOLDER / "out.csv"))
 
     board.race(
         "file: write 1,000,000 rows of flights",

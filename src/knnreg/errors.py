@@ -50,6 +50,10 @@ class TieError(QueryError):
     """Rows tie for the last of the k places, under `ties="error"`."""
 
 
+class NoExposureError(QueryError):
+    """Some queries, given as `rows`, have only neighbors with an exposure of 0."""
+
+
 class ModelFileError(KnnregError):
     """A file is not a model that this release can open."""
 

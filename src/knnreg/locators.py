@@ -118,7 +118,8 @@ class PointLocator(Locator):
         geometry, width = self.geometry, len(self.data.schema)
         if geometry.recipe.embedding or not len(geometry.used):
             return super().importance()
-        sample = self.data.values[:: -(-len(self.data) // 2000)]
+        values = self.data.weighty.values
+        sample = values[:: -(-len(values) // 2000)]
         points = geometry.points(self.seen(sample), training_row)
         sizes = geometry.typical_gaps(points) ** min(geometry.metric.p, 2)
         columns = self.columns

@@ -11,7 +11,7 @@ from knnreg.adjustment.adjuster import Adjuster, Subjects
 from knnreg.adjustment.learned import Learned, learn
 from knnreg.adjustment.lens import Lens
 from knnreg.arrays import Floats, Ints
-from knnreg.errors import LISTED, SettingError
+from knnreg.errors import LISTED, QueryError
 from knnreg.geometry.placement import NameRow
 from knnreg.geometry.space import Geometry
 from knnreg.locators import Locator, locate, training_row
@@ -23,13 +23,18 @@ from knnreg.prediction.weights import Context, Weighting, weigh
 from knnreg.retrieval import Retrieval, Want, check_k
 from knnreg.segments import Segments
 from knnreg.settings import Settings, is_whole
-from knnreg.sources import Batch, Source, source_of
+from knnreg.sources import Batch, Source, source_of, training_source
 from knnreg.tables.dataset import Dataset
 from knnreg.tables.table import is_sparse
 from knnreg.training import Lookup, Training
 
 Statistic = Callable[[Segments, Floats, Floats | None], Floats]
 """From each query's neighbors' targets and weights to one result, or one row, for the query."""
+
+
+Work = Callable[["Model", Source], Floats]  # gives a row of results for each query
+
+ONE_BY_ONE, FOLDS = 100, 10  # rows, and how many folds a larger table is left out in
 
 
 class Comparables(NamedTuple):
@@ -70,7 +75,7 @@ class Model:
         locator = locate(data, settings, lens, geometry, name_row)
         if learned is not None and learned.axes.matrix is None:
             learned = learned._replace(
-                axes=learned.axes.oriented(data.values, locator.importance())
+                axes=learned.axes.oriented(data.weighty.values, locator.importance())
             )
         return cls(settings, locator, Training(data, locator.duplicates), learned)
 
@@ -95,28 +100,56 @@ class Model:
         """The rows of X as queries or, if X is None, each training row without itself."""
         return source_of(self.locator, X)
 
+    def answers(self, X: Any, work: Work) -> Floats:
+        """What `work` gives for each row of X or, if X is None, for each training row left out."""
+        if X is None:
+            return self.leaving_out(np.arange(len(self.data)), work)
+        return work(self, self.source(X))
+
+    def leaving_out(self, rows: Ints, work: Work) -> Floats:
+        """What was learned from the targets is learned afresh without the rows in hand.
+
+        A small table gives up one row at a time, and a larger one a fold. The other rows of a fold
+        are still neighbors.
+        """
+        data, settings = self.data, self.settings
+        if self.learned is None or len(data) == 1:
+            return work(self, training_source(self.locator, rows))
+        # Folds follow the rows' contents, so that their order does not matter.
+        sums = np.nansum(data.values[:, self.learned.axes.columns], axis=1)
+        folds = np.lexsort((sums, *data.targets)).argsort()
+        folds %= len(data) if len(data) <= ONE_BY_ONE else FOLDS
+        parts = []
+        for fold in np.unique(folds[rows]):
+            rest = Model.fit(data.without(folds == fold), replace(settings, algorithm="auto"))
+            model = replace(self, learned=rest.learned)
+            if settings.metric == "learned":
+                model = Model.fit(data, settings, learned=rest.learned)
+            places = np.flatnonzero(folds[rows] == fold)
+            try:
+                parts.append(work(model, training_source(model.locator, rows[places])))
+            except QueryError as error:
+                raise error.at(int(places[error.query])) from None
+        return np.concatenate(parts)[folds[rows].argsort(kind="stable").argsort()]
+
     def predict(self, X: Any) -> Floats:
         return self.means(X, [self.settings.weighting])[:, 0]
 
     def predict_path(self, X: Any, ks: Sequence[int]) -> Floats:
         """Predictions for each k, from one search."""
-        if not len(ks):
-            raise SettingError("ks is empty. Give at least one k.")
         return self.means(X, [self.settings.weighting._replace(k=k) for k in ks])
 
     def means(self, X: Any, weightings: Sequence[Weighting]) -> Floats:
-        return self._shaped(self.statistics(X, weightings, weighted_mean, by_row=False))
+        return self._statistics(X, weightings, weighted_mean, by_row=False)
 
     def quantiles(self, X: Any, shares: Floats) -> Floats:
         def statistic(segments: Segments, targets: Floats, weights: Floats | None) -> Floats:
             return weighted_quantiles(segments, targets, weights, shares)
 
-        results = self.statistics(X, [self.settings.weighting], statistic, shape=shares.shape)
-        return self._shaped(results[:, 0])
+        return self._statistics(X, [self.settings.weighting], statistic, shape=shares.shape)[:, 0]
 
     def deviations(self, X: Any) -> Floats:
-        results = self.statistics(X, [self.settings.weighting], standard_deviation)[:, 0]
-        return results[..., 0] if self.data.flat else results
+        return self._statistics(X, [self.settings.weighting], standard_deviation)[:, 0]
 
     def held_in_range(self, results: Floats) -> Floats:
         """Adjusted results stay within the range of the training targets (the last axis)."""
@@ -125,11 +158,7 @@ class Model:
         links = self.learned.links
         return np.clip(results, [link.low for link in links], [link.high for link in links])
 
-    def _shaped(self, results: Floats) -> Floats:
-        results = self.held_in_range(results)
-        return results[..., 0] if self.data.flat else results
-
-    def statistics(
+    def _statistics(
         self,
         X: Any,
         weightings: Sequence[Weighting],
@@ -138,24 +167,27 @@ class Model:
         shape: tuple[int, ...] = (),
         by_row: bool = True,
     ) -> Floats:
-        """The shape is (queries, weightings, *shape, targets). A query with no answer gets NaN."""
-        source = self.source(X)
-        want = self.want(source, weightings)
-        lookup = self.lookup(source, want, by_row=by_row)
-        results = np.empty((source.size, len(weightings), *shape, len(lookup.targets)))
-        results.fill(np.nan)
+        """With shape (queries, weightings, *shape[, targets]); NaN where there is no answer."""
 
-        def consume(nearby: Neighbors, batch: Batch) -> None:
-            for i, weighting in enumerate(weightings):
-                (neighbors, weights), targets, _ = self.comparables(
-                    nearby, weighting, batch, lookup
-                )
-                for j, each in enumerate(targets):
-                    values = statistic(neighbors.segments, each, weights)
-                    batch.store(results[:, i, ..., j], neighbors.queries, values)
+        def work(model: Model, source: Source) -> Floats:
+            want = model.want(source, weightings)
+            lookup = model.lookup(source, want, by_row=by_row)
+            results = np.empty((source.size, len(weightings), *shape, len(lookup.targets)))
+            results.fill(np.nan)
 
-        self.search(source, want, lookup, consume)
-        return results
+            def consume(nearby: Neighbors, batch: Batch) -> None:
+                for i, weighting in enumerate(weightings):
+                    chosen, targets, _ = model.comparables(nearby, weighting, batch, lookup)
+                    neighbors, weights = chosen
+                    for j, each in enumerate(targets):
+                        values = statistic(neighbors.segments, each, weights)
+                        batch.store(results[:, i, ..., j], neighbors.queries, values)
+
+            model.search(source, want, lookup, consume)
+            return results if statistic is standard_deviation else model.held_in_range(results)
+
+        results = self.answers(X, work)
+        return results[..., 0] if self.data.flat else results
 
     def want(self, source: Source, weightings: Sequence[Weighting]) -> Want:
         if weightings[0].radius is not None:

@@ -14,7 +14,7 @@ from knnreg.explain import words
 from knnreg.explain.comparables import leading_columns
 from knnreg.explain.explanation import Explanation
 from knnreg.explain.validation import error_by_k, ranked_weights
-from knnreg.explain.working import explain
+from knnreg.explain.working import explain, sorted_ks
 from knnreg.model import Model
 from knnreg.sources import values_source
 from knnreg.tables.times import TIME_KINDS
@@ -129,10 +129,10 @@ def plot_neighbors(fitted: Any, query: Any, k: int | None = None, ax: Any = None
     return ax
 
 
-def plot_fit(fitted: Any, ks: Iterable[int] | None = None, ax: Any = None) -> Any:
+def plot_fit(fitted: Any, ks: int | Iterable[int] | None = None, ax: Any = None) -> Any:
     """The fitted curve of a model with one predictor, for each k."""
     model = _model(fitted)
-    schema, wanted = model.data.schema, list(ks or [model.settings.n_neighbors])
+    schema, wanted = model.data.schema, sorted_ks(model, ks)
     if len(schema) != 1 or schema.kinds & {"category", "boolean"}:
         raise SettingError(
             "A fitted curve can be drawn only for a model with one numeric predictor."

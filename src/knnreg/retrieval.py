@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knnreg.arrays import Ints
-from knnreg.errors import QueryError, SettingError, counted, quoted
+from knnreg.errors import NoExposureError, QueryError, SettingError, counted, quoted
 from knnreg.geometry.duplicates import collapse
 from knnreg.locators import Locator
 from knnreg.prediction.neighbors import Neighbors
@@ -93,12 +93,7 @@ class Retrieval:
                 if short and self.want.least:
                     enough = neighbors.segments.spread(neighbors.hold(self.want.least))
                     neighbors = neighbors.keeping(enough)
-                if len(neighbors.queries):
-                    answered.append(neighbors.queries)
-                    self.consume(neighbors, batch)
-                    if self.source.nearest is not None:
-                        nearest = neighbors.distances.take(neighbors.segments.starts)
-                        batch.store(self.source.nearest, neighbors.queries, nearest)
+                answered.append(self._hand_on(neighbors, batch))
         except QueryError as error:
             raise error.at(int(batch.positions[error.query])) from None
         if short and self.want.least and not self.source.lenient:
@@ -110,6 +105,22 @@ class Retrieval:
             self.source.progress(
                 int(copies.counts[found.queries].sum()) if copies else len(found.queries)
             )
+
+    def _hand_on(self, neighbors: Neighbors, batch: Batch) -> Ints:
+        """Returns the queries that got an answer."""
+        if not len(neighbors.queries):
+            return neighbors.queries
+        try:
+            self.consume(neighbors, batch)
+        except NoExposureError as error:
+            if not self.source.lenient:
+                raise
+            exposed = neighbors.segments.spread(~np.isin(neighbors.queries, error.rows))
+            return self._hand_on(neighbors.keeping(exposed), batch)
+        if self.source.nearest is not None:
+            nearest = neighbors.distances.take(neighbors.segments.starts)
+            batch.store(self.source.nearest, neighbors.queries, nearest)
+        return neighbors.queries
 
     def _comparable(self, points: Neighbors, batch: Batch) -> Neighbors:
         finite, recipe = np.isfinite(points.distances), self.locator.settings.recipe

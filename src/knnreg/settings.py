@@ -2,7 +2,7 @@
 
 import difflib
 import numbers
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -101,6 +101,8 @@ class Settings(DistanceSettings):
                 raise SettingError(
                     f'{self._metric} cannot take {name}. Use "euclidean" or "gower".'
                 )
+        if self.metric == "hamming" and (self.cyclic or self.geographic is not None):
+            raise SettingError('metric="hamming" only counts mismatches: no column wraps around.')
         periods: Any = (
             self.cyclic.values() if isinstance(self.cyclic, Mapping) else [None] * bool(self.cyclic)
         )
@@ -134,6 +136,14 @@ def is_whole(value: object) -> bool:
 
 def _is_real(value: Any) -> bool:
     return isinstance(value, float | int | numbers.Real) and not isinstance(value, bool)
+
+
+def listed_ks(ks: Any) -> list[int]:
+    if not isinstance(ks, Iterable):
+        raise SettingError(f"ks must be a list of whole numbers, such as [{ks!r}].")
+    if not (listed := list(ks)):
+        raise SettingError("ks is empty. Give at least one k.")
+    return listed
 
 
 def check_radius(radius: Any) -> None:

@@ -45,21 +45,56 @@ def test_a_column_with_no_weight_adjusts_nothing():
 
 
 @pytest.mark.parametrize("metric", ["minkowski", "learned"])
-def test_leaving_a_row_out_takes_its_target_out_of_the_trend(metric, monkeypatch):
+def test_tuning_takes_a_left_out_rows_target_out_of_the_trend(metric, monkeypatch):
     # With the penalties held at their starting values, the trend is linear in the targets.
     monkeypatch.setattr(trend, "POOLING", 1e30)
     y = X @ [3, -2, 1] + random.normal(size=400)
     row = np.argsort(y)[200]
-    model = KNeighborsRegressor(
+    estimator = KNeighborsRegressor(
         metric=metric,
         metric_params={"trend": 0} if metric == "learned" else None,
         adjust={"additive": 1, "power": 1},
     )
-    before = model.fit(X, y).predict(None)
+
+    def left_out():
+        model = estimator.fit(X, y)._model
+        return model.predict(model.source(None))
+
+    before = left_out()
     y[row] += 2
-    after = model.fit(X, y).predict(None)
+    after = left_out()
     assert after[row] == pytest.approx(before[row], abs=1e-9)
     assert np.abs(after - before).max() > 0.1
+
+
+@pytest.mark.parametrize("adjust", ["linear", "additive", "both"])
+def test_leave_one_out_on_a_small_table_equals_real_refits(adjust):
+    rows, y = X[:25] * [1, 5, 20], np.exp(X[:25] @ [3, -2, 1])
+    model = KNeighborsRegressor(4, adjust=adjust, scale="standard")
+    refits = [
+        model.fit(np.delete(rows, i, 0), np.delete(y, i)).predict(rows[[i]])[0] for i in range(25)
+    ]
+    np.testing.assert_allclose(model.fit(rows, y).predict(None), refits, rtol=1e-7)
+
+
+@pytest.mark.parametrize("metric", ["minkowski", "learned"])
+def test_leave_one_out_on_a_larger_table_never_sees_a_rows_own_target(metric):
+    y = np.exp(X @ [3, -2, 1])
+    model, row = KNeighborsRegressor(metric=metric, adjust="both"), y.argmax()
+    before = model.fit(X, y).predict(None)
+    y[row] *= 3
+    assert model.fit(X, y).predict(None)[row] == pytest.approx(before[row], rel=1e-12)
+    order = random.permutation(400)
+    np.testing.assert_allclose(
+        model.predict(None)[order], model.fit(X[order], y[order]).predict(None), rtol=1e-6
+    )
+
+
+def test_a_row_with_no_weight_teaches_nothing():
+    y = np.append(X[:59] @ [3, -2, 1], 1000)
+    model = KNeighborsRegressor(adjust="both")
+    weighted = model.fit(X[:60], y, sample_weight=np.arange(60) < 59).predict(Q)
+    np.testing.assert_allclose(weighted, model.fit(X[:59], y[:59]).predict(Q), rtol=1e-9)
 
 
 def test_the_design_gives_the_trends_estimates():

@@ -358,7 +358,7 @@ def test_a_terminal_gets_a_table_a_progress_bar_and_no_escapes_from_cells(exampl
     ours, theirs = pty.openpty()
     script = (
         "import time, knnreg.cli.main as m, knnreg.cli.predicting as p; answer = p.answer; "
-        "p.answer = lambda *a: time.sleep(1.5) or answer(*a); m.main()"
+        "p.answer = lambda *a, **k: time.sleep(1.5) or answer(*a, **k); m.main()"
     )
     command = [
         sys.executable,
@@ -409,3 +409,45 @@ def test_all_the_public_tables(shared):
             run("predict", shared / "data" / entry["file"], "--target", entry["target"], "-k", 5)
         ).prediction
         assert (len(predictions), predictions.isna().sum()) == (entry["rows"], 0)
+
+
+def test_text_that_only_resembles_numbers_stays_text(tmp_path):
+    (table := tmp_path / "table.csv").write_text("x,y\n1,1\n2,2\n")
+    (queries := tmp_path / "queries.csv").write_text("x,version,code,n\n1.50,1.10,12E3,2.5\n")
+    command = ["-t", "y", "-k", "1", "--format", "json"]
+    (record,) = json.loads(run("predict", table, queries, *command).out)
+    assert record == {"x": 1.5, "version": "1.10", "code": "12E3", "n": 2.5, "prediction": 1.5}
+    pl.DataFrame({"x": [1], "code": ["123"]}).write_parquet(queries := tmp_path / "q.parquet")
+    assert json.loads(run("predict", table, queries, *command).out)[0]["code"] == "123"
+
+
+def test_a_query_whose_neighbors_have_no_exposure_keeps_its_row(tmp_path):
+    (table := tmp_path / "table.csv").write_text("x,n,y\n1,0,1\n2,1,2\n3,1,4\n")
+    (queries := tmp_path / "queries.csv").write_text("x\n1\n3\n")
+    out = run("predict", table, queries, "-t", "y", "-k", "1", "--exposure", "n").out
+    assert out.splitlines()[1:] == ["1,,no prediction: too few comparable rows", "3,4.0,"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["predict", "--at", "x=1", "z=2"], "needs an --at of its own"),
+        (["predict", "--metric", "haversine"], "line 3: --metric haversine needs"),
+        (["predict", "--metric", "mahalanobis"], "Use --scale standard"),
+        (["fit", "-o", "model.csv"], "End its name in .knn"),
+        (["report", "-o", "report.pdf"], "must end in .html"),
+    ],
+)
+def test_a_slip_is_refused_with_the_way_out(tmp_path, arguments, message):
+    (table := tmp_path / "table.csv").write_text("x,z,y\n40,0,1\n52,1,2\n")
+    assert message in run(arguments[0], table, *arguments[1:], "-t", "y", "-k", "1", fails=True).err
+
+
+def test_the_table_on_standard_input_is_not_overwritten(tmp_path):
+    (table := tmp_path / "table.csv").write_text("x,y\n1,1\n2,2\n")
+    with table.open() as file:
+        arguments = ["predict", "-", "-t", "y", "-k", "1", "-o", table]
+        command = [sys.executable, "-m", "knnreg", *arguments]
+        done = subprocess.run(command, stdin=file, capture_output=True, text=True)
+    assert "is also an input" in done.stderr
+    assert table.read_text() == "x,y\n1,1\n2,2\n"

@@ -71,7 +71,7 @@ def test_bad_settings(options, message):
         ({"sample_weight": [1, -1, 1]}, "sample_weight row 1 is -1"),
         ({"sample_weight": [0.2, 0.3, 0.5]}, "adds up to 1.*exposure"),
         ({"exposure": [1, 1]}, "exposure has 2"),
-        ({"exposure": [0, 0, 1]}, "neighbors of query row 0 have no exposure"),
+        ({"exposure": [0, 0, 1]}, "decide query row 0 have no exposure"),
     ],
 )
 def test_bad_weights(weights, message):
@@ -83,7 +83,7 @@ def test_bad_weights(weights, message):
     ("options", "message"),
     [
         ({"cv": 9}, "cv is 9"),
-        ({"cv": "all"}, "Unknown cv"),
+        ({"cv": "all"}, 'cv is "all", but must be "loo"'),
         ({"n_neighbors": [3]}, "one row is left out"),
         ({"scale": ["unit"]}, "Unknown scale"),
         ({"scoring": "mse"}, "Unknown scoring"),

@@ -149,6 +149,22 @@ MESSAGES = {
         text([*ROWS, [None, None, None, None, "Total", 1001]]),
         "line 7 looks like a row of totals",
     ),
+    "totals above an average": (
+        text([*ROWS, [*[None] * 4, "Total", 1000], [*[None] * 4, "Average", 200]]),
+        "line 7 looks like a row of totals",
+    ),
+    "totals above a note": (
+        text([*ROWS, TOTALS]) + ",,,,From the register,\n",
+        "line 7 looks like a row of totals",
+    ),
+    "subtotals": (
+        "Region,Price\nN,10\nN,12\nN Total,22\nS,15\nS,17\nS Total,32\nW,9\n",
+        "line 4 looks like a row of totals",
+    ),
+    "numbers with units": (
+        "x,Price\n" + "".join(f"{n}00 sq ft,{n}\n" for n in range(3, 9)) + "1500,2\n",
+        'line 2, column "x": "300 sq ft" is a number with a unit',
+    ),
     "excel totals": (workbook([HEADER, *ROWS, TOTALS]), "row 7 looks like a row of totals"),
     "units": (
         text([["m²", "USD", "%", "date", None, "k$"], *ROWS]),
@@ -276,3 +292,59 @@ def test_batches_are_read_alike_wherever_they_are_cut(tmp_path, monkeypatch):
         'line 152, column "x": "2.5"'
         in run("predict", table, queries, "-t", "price", "-k", "1", fails=True).err
     )
+
+
+@pytest.mark.parametrize("cell", ["€250000", "✓", "≥5", "Москва", "e\u0301 €"])
+def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path, cell):
+    table = saved(tmp_path / "table.csv", "x,Price\n1,10\n")
+    for padding in ("", "0"):
+        queries = saved(tmp_path / "queries.csv", f"City,x\n{cell},2{padding}\n")
+        assert cell in run("predict", table, queries, "-t", "price", "-k", "1").out
+
+
+def test_a_real_level_called_total_is_a_level(tmp_path):
+    lines = [f"{brand},{price}" for price in (17, 19, 23, 31) for brand in ("Esso", "Total")]
+    table = saved(tmp_path / "table.csv", "\n".join(["Brand,Price", *lines]))
+    assert predictions(table, "--at=brand=Total", "-k", "1") == [22.5]
+
+
+def test_a_true_number_among_text_in_excel_keeps_its_value(tmp_path):
+    rows = [["x", "w", "Price"], [1.125, "1,5", 1], ["-", "1,5", 2], [3.375, "1,5", 4]]
+    book = saved(tmp_path / "book.xlsx", workbook(rows))
+    assert predictions(book, "--at=x=3.3", "--at=w=1,5", "-k", "1") == [4]
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["District", "Price"])
+        sheet.merge_range(1, 0, 2, 0, "North")
+        sheet.merge_range(3, 0, 4, 0, "South")
+        sheet.write_column(1, 1, [10, 20, 50, 90])
+    assert predictions(tmp_path / "book.xlsx", "--at=district=South", "-k", "1") == [70]
+
+
+def test_a_file_cut_at_commas_keeps_its_points_beside_a_table_with_decimal_commas(tmp_path):
+    table = saved(tmp_path / "table.csv", "Area;Price\n96,5;100\n1500;900\n2,5;7\n")
+    queries = saved(tmp_path / "queries.csv", "Ref,Area\na,2.125\nb,96.375\n")
+    assert predictions(table, queries, "-k", "1") == [7, 100]
+    typed = run("predict", table, "--at=Area=1.500", "-t", "price", "-k", "1", fails=True)
+    assert "ambiguous" in typed.err
+
+
+def test_the_folders_of_a_partitioned_table_are_columns(tmp_path):
+    root = tmp_path / "run=1" / "sales"
+    for city, x, price in (("a", 1, 10), ("b", 1.0, 20), ("b%20c", 1.0, 30)):
+        (root / f"city={city}").mkdir(parents=True)
+        pl.DataFrame({"x": [x, x], "Price": price}).write_parquet(root / f"city={city}/0.parquet")
+    assert predictions(root, root, "-k", "1") == [10, 10, 20, 20, 30, 30]
+    assert predictions(root / "*/*.parquet", "--at=x=1", "--at=city=b c", "-k", "1") == [30]
+
+
+def test_the_queries_may_be_a_sheet_of_the_same_workbook(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        known, new = book.add_worksheet("Known"), book.add_worksheet("New")
+        known.write_column(0, 0, ["x", 1, 5])
+        known.write_column(0, 1, ["Price", 10, 50])
+        new.write_column(0, 0, ["x", 4])
+    assert predictions(tmp_path / "book.xlsx", "--query-sheet=New", "-k", "1") == [50]

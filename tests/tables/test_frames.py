@@ -153,3 +153,19 @@ def test_partial_fit_equals_one_fit(seed, cuts, scale):
         model.partial_fit(X[rows], y[rows], counts[rows])
     whole = KNeighborsRegressor(1, missing="allow", scale=scale).fit(X, y, **options)
     np.testing.assert_array_equal(model.predict_path(Q, [1, 6]), whole.predict_path(Q, [1, 6]))
+
+
+def test_text_with_gaps_may_come_in_chunks():
+    half = pa.table({"kind": ["a", "b", None] * 5})
+    model = KNeighborsRegressor(1, missing="allow")
+    for X in (pa.concat_tables([half, half]), pd.concat([half.to_pandas()] * 2)):
+        queries = {"kind": ["b", "a"]}
+        assert model.fit(X, [1, 2, 3] * 10).predict(queries).tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame, pa.table, dict])
+def test_fractions_stored_as_text_are_not_taken_for_categories(container):
+    X = container({"x": ["1", "2.5", "10"]})
+    with pytest.raises(DataError, match=r'row 1, column "x": .* numbers stored as text'):
+        KNeighborsRegressor(1).fit(X, [1, 2, 3])
+    assert KNeighborsRegressor(1, categorical="x").fit(X, [1, 2, 3]).predict(X)[1] == 2

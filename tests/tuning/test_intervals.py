@@ -58,3 +58,15 @@ def test_quantiles_and_deviation_of_the_neighbors():
     model.fit([[1], [2]], [10, 40], sample_weight=[3, 1])
     assert model.predict_quantiles([[0]], [0.5, 0.8]).tolist() == [[10, 40]]
     assert model.predict_std([[0]])[0] == pytest.approx(np.std([10, 10, 10, 40]))
+
+
+def test_intervals_cover_when_a_trend_is_fitted_to_few_rows_and_many_columns():
+    covered = []
+    for seed in range(4):
+        X = np.random.default_rng(seed).normal(size=(550, 41))
+        X, y = X[:, 1:], X[:, :4].sum(axis=1)
+        low, high = (
+            KNeighborsRegressor(adjust="additive").fit(X[:50], y[:50]).predict_interval(X[50:]).T
+        )
+        covered.append(np.mean((low <= y[50:]) & (y[50:] <= high)))
+    assert np.mean(covered) > 0.85

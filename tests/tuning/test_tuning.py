@@ -114,7 +114,8 @@ def test_groups_keep_copies_of_a_row_from_vouching_for_it(learn):
         random.normal(size=60).repeat(4),
         np.arange(60).repeat(4),
     )
-    assert KNeighborsRegressorCV(learn=learn).fit(X, y).assess().tuned.r2 > 0.5
+    with pytest.warns(UserWarning, match="180 of 240 rows are copies"):
+        assert KNeighborsRegressorCV(learn=learn).fit(X, y).assess().tuned.r2 > 0.5
     assert KNeighborsRegressorCV(learn=learn).fit(X, y, groups=groups).assess().tuned.r2 < 0.1
 
 
@@ -189,3 +190,30 @@ def test_a_stated_setting_is_kept():
         "cosine",
         None,
     )
+
+
+def test_large_counts_do_not_shrink_the_neighborhood():
+    (X, y), (Q, _) = smooth(200, noise=1), smooth(50, 1)
+    plain, counted = (
+        KNeighborsRegressorCV(learn=False).fit(X, y, sample_weight=count) for count in (None, 100)
+    )
+    assert counted.n_neighbors_ == 100 * plain.n_neighbors_ > 100
+    np.testing.assert_allclose(counted.predict(Q), plain.predict(Q))
+
+
+def test_rows_with_no_exposure_take_no_part_in_tuning():
+    X, y = smooth(100)
+    model = KNeighborsRegressorCV(learn=False).fit(X, y, exposure=np.arange(100) >= 10)
+    without = KNeighborsRegressorCV(learn=False).fit(X[10:], y[10:])
+    np.testing.assert_allclose(model.predict(X), without.predict(X))
+
+
+def test_a_k_too_large_for_part_of_the_table_can_still_be_assessed():
+    X, y = smooth(35)
+    assert KNeighborsRegressorCV(range(1, 31)).fit(X, y).assess().rows == 35
+
+
+def test_rows_that_repeat_by_chance_are_not_called_copies(recwarn):
+    X, y = smooth(2000)
+    KNeighborsRegressorCV(learn=False).fit(X.round(), y.round(1))
+    assert not recwarn

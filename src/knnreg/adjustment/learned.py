@@ -69,6 +69,7 @@ def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
     powers, trends, warps = adjust.powers(len(data.targets)), [], []
     if adjust.additive or settings.metric == "learned":
         trends = fit_trends(data, periods, powers, ignored)
+    data = data.weighty
     links = [trend.link for trend in trends] or [
         Link.of(y, 1.0 if power is None else power)
         for y, power in zip(data.targets, powers, strict=True)

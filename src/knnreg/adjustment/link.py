@@ -25,7 +25,8 @@ class Link(NamedTuple):
         return cls(power, shift, unit, low, high)
 
     def forward(self, targets: Floats) -> Floats:
-        scaled = (targets + self.shift) / self.unit
+        """A row with no weight may have a target outside the range. It is held at the edge."""
+        scaled = (np.clip(targets, self.low, self.high) + self.shift) / self.unit
         return scaled if self.power == 1 else scaled**self.power if self.power else np.log(scaled)
 
     def back(self, values: Floats) -> Floats:

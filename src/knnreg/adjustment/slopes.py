@@ -49,7 +49,7 @@ class Axes(NamedTuple):
         columns, importance = self.columns, importance[self.columns]
         if not len(columns):
             return self._replace(matrix=np.zeros((0, 1)))
-        scales = np.sqrt(importance + (importance.mean() or 1) / 10)
+        scales = (importance + (importance.mean() or 1) / 100) ** 0.75
         if len(columns) <= AXES:
             return self._replace(matrix=np.diag(scales))
         scaled = self.standardized(values) * scales

@@ -27,7 +27,7 @@ class Influence:
 
     covariance: Floats  # of the slots' heights
     center: Floats  # the mean row of the design
-    masses: Floats  # with a mean of 1
+    masses: Floats  # those above 0 have a mean of 1
 
     def __call__(self) -> "Influence":
         return self
@@ -63,9 +63,11 @@ class Trend:
         """
         influence = self.influence()
         covariance, center, masses = influence.covariance, influence.center, influence.masses
+        if not masses[rows].any():
+            return np.zeros((len(rows), len(self.heights)))
         dense = design(self.terms, values[rows]).dense()
         moved = (dense - center) @ covariance
-        moved[:, self.spans[0]] += (1 / len(masses) - moved @ center)[:, None]
+        moved[:, self.spans[0]] += (1 / masses.sum() - moved @ center)[:, None]
         leverages = np.minimum((moved * dense).sum(axis=1) * masses[rows], 1 - 1e-9)
         errors = self.link.forward(targets[rows]) - self.mean - dense @ self.heights
         return moved * (errors * masses[rows] / (1 - leverages))[:, None]
@@ -80,9 +82,10 @@ def fit_trends(
     data: Dataset, periods: Floats, powers: Sequence[float | None], ignored: Sequence[int]
 ) -> list[Trend]:
     """One for each target. Where a power is None, leave-one-out error chooses it."""
-    masses = np.ones(len(data)) if data.masses is None else data.masses / data.masses.mean()
-    present = data.values if masses.all() else data.values[masses > 0]
-    terms = plan_terms(data.schema, present, periods)
+    whole, data = data, data.weighty
+    masses = np.ones(len(whole)) if whole.masses is None else whole.masses
+    masses = masses / masses[masses > 0].mean()
+    terms = plan_terms(data.schema, data.values, periods)
     for j in ignored:
         terms[j] = Term(np.empty(0), is_category=False)
     # The plain scale comes first: the others start from its variances.
@@ -95,10 +98,10 @@ def fit_trends(
     outputs = [
         link.forward(y) for y, some in zip(data.targets, links, strict=True) for link in some
     ]
-    sums = _sums(terms, data.values, np.transpose(outputs), masses)
-    regression, numbers = _Regression(terms, present, sums), iter(range(len(outputs)))
-    judges, trends = np.flatnonzero(masses)[:: -(-len(present) // JUDGES)], []
-    for y, some, power in zip(data.targets, links, powers, strict=True):
+    sums = _sums(terms, data.values, np.transpose(outputs), masses[masses > 0])
+    regression, numbers = _Regression(terms, data.values, sums), iter(range(len(outputs)))
+    judges, trends = np.flatnonzero(masses)[:: -(-len(data) // JUDGES)], []
+    for y, some, power in zip(whole.targets, links, powers, strict=True):
         fits, start = [], None
         for link in some:
             heights, mean, covariance, variances = regression.solve(next(numbers), start)
@@ -107,7 +110,9 @@ def fit_trends(
             )
             start = variances if start is None else start
         if power is None and len(fits) > 1:
-            fits.sort(key=partial(_error, values=data.values, targets=y, rows=judges), reverse=True)
+            fits.sort(
+                key=partial(_error, values=whole.values, targets=y, rows=judges), reverse=True
+            )
         trends.append(fits[-1])
     return trends
 

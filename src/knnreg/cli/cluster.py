@@ -5,11 +5,11 @@ fitted here and sent to them. Either way the queries are read here, and sent out
 """
 
 import logging
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import knnreg.distributed  # noqa: F401  (says which extra to install, if Dask is missing)
@@ -30,7 +30,7 @@ from knnreg.explain import words
 from knnreg.explain.profile import Profile
 from knnreg.io.conventions import Conventions
 from knnreg.io.query_file import titles
-from knnreg.io.reading import parquet_files, parquet_sheet, reading_parquet
+from knnreg.io.reading import parquet_files, parquet_sheet, reading_parquet, root_of, scan_parquet
 from knnreg.io.sheet import Sheet
 from knnreg.io.training_file import Roles, read_training
 from knnreg.io.writing import Results
@@ -140,11 +140,9 @@ def _copied(request: Request, options: Options) -> tuple[fitting.Fitted, Callabl
 
 
 def _answer(model: Model, table: Table, level: float | None) -> predicting.Answers:
+    profile = model.notes.setdefault("profile", Profile(model, len(table)))
     source = predicting.table_source(model, table)
-    source.lenient = True
-    return predicting.answer(
-        model, source, level, model.notes.setdefault("profile", Profile(model, len(table)))
-    )
+    return predicting.answer(model, source, level, profile, lenient=True)
 
 
 def _sharded(
@@ -162,13 +160,11 @@ def _sharded(
         )
     if options.target is None:
         raise SettingError("Name the column to predict with --target.")
-    pieces = [piece for file in files for piece in _pieces(file)]
+    pieces = [piece for file in files for piece in _pieces(file, root_of(request.table))]
     if not pieces:
         raise DataError(f"{request.table} has no rows.")
-    sheet, conventions = (
-        _sheet(*pieces[0][:2], min(pieces[0][2], 10_000)),
-        fitting.conventions_of(options),
-    )
+    sheet = pieces[0]._replace(rows=min(pieces[0].rows, 10_000)).sheet()
+    conventions = fitting.conventions_of(options)
     settings = fitting.settings_of(
         replace(
             options,
@@ -180,7 +176,7 @@ def _sharded(
     head = read_training(sheet, fitting.roles_of(options, sheet), settings.reading, conventions)
     reading = shared((replace(head.roles, columns=titles(head.data.schema)), settings.reading))
     with terminal.progress("Indexing", 1):
-        sharded = Sharded.fit([dask.delayed(_read)(*piece, reading) for piece in pieces], settings)
+        sharded = Sharded.fit([dask.delayed(_read)(piece, reading) for piece in pieces], settings)
         k = read_ks(options.k)[-1] if options.k else sharded.choose_k(None, SAMPLED_QUERIES)[0]
     question = Question([settings.weighting._replace(k=k)], lenient=True)
     sharded.check(question.weightings)
@@ -188,7 +184,7 @@ def _sharded(
         words.describe(sharded.scout, [k], sharded.rows)
         + f" in {counted(len(sharded.shards), 'shard')}"
     )
-    if left_out := sum(piece[2] for piece in pieces) - sharded.rows:
+    if left_out := sum(piece.rows for piece in pieces) - sharded.rows:
         line += f"; left out {counted(left_out, 'row')} with no {head.roles.target}"
     terminal.say(
         ("" if options.k else "chose ")
@@ -204,32 +200,35 @@ def _sharded(
     )
 
 
-def _pieces(file: str) -> list[tuple[str, int, int]]:
-    """Each as a file, a first row and a number of rows."""
-    path = str(Path(file).resolve())
+class Piece(NamedTuple):
+    """Some rows of a Parquet file."""
+
+    file: str
+    root: str
+    start: int
+    rows: int
+
+    def sheet(self) -> Sheet:
+        with reading_parquet(self.file):
+            frame = scan_parquet(self.file, self.root).slice(self.start, self.rows).collect()
+        return parquet_sheet(frame, self.file, self.start)
+
+
+def _pieces(file: str, root: str) -> list[Piece]:
+    file, root = os.path.abspath(file), os.path.abspath(root)
     with reading_parquet(file):
-        scan = pl.scan_parquet(path, glob=False)
-        rows, step = (
-            scan.select(pl.len()).collect().item(),
-            max(1, SHARD_CELLS // len(scan.collect_schema())),
-        )
-    return [(path, start, min(step, rows - start)) for start in range(0, rows, step)]
+        scan = scan_parquet(file, root)
+        rows = scan.select(pl.len()).collect().item()
+        step = max(1, SHARD_CELLS // len(scan.collect_schema()))
+    return [Piece(file, root, start, min(step, rows - start)) for start in range(0, rows, step)]
 
 
-def _sheet(path: str, start: int, rows: int) -> Sheet:
-    with reading_parquet(path):
-        return parquet_sheet(
-            pl.scan_parquet(path, glob=False).slice(start, rows).collect(), path, start
-        )
-
-
-def _read(path: str, start: int, rows: int, how: tuple[Roles, Reading]) -> Dataset | None:
-    sheet, (roles, reading) = _sheet(path, start, rows), how
+def _read(piece: Piece, how: tuple[Roles, Reading]) -> Dataset | None:
+    sheet, (roles, reading) = piece.sheet(), how
     if sheet.cells[sheet.require(roles.target)].null_count() == len(sheet):
         return None
-    return replace(
-        read_training(sheet, roles, reading, Conventions()).data, labels=None, positions=None
-    )
+    data = read_training(sheet, roles, reading, Conventions()).data
+    return replace(data, labels=None, positions=None)
 
 
 def _noted(predictions: Floats) -> predicting.Answers:

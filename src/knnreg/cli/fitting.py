@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from knnreg.cli import terminal
 from knnreg.cli.options import Options, assignments, flag, number, read_ks, split
 from knnreg.errors import DataError, QueryError, SettingError, counted, listing, quoted
@@ -62,12 +60,9 @@ class Fitted:
             raise DataError(error.describe(name_query, self.name_row)) from None
 
     def query_conventions(self, *, typed: bool = False) -> Conventions:
-        """A number that is typed has a decimal point, unless the table shows otherwise."""
+        """A typed number has a decimal point. Where the table has commas, that is in doubt."""
         evident = self.conventions.evident
-        return Conventions(
-            self.conventions.stated,
-            evident | ({"point"} if typed and "comma" not in evident else set()),
-        )
+        return Conventions(self.conventions.stated, evident | ({"point"} if typed else set()))
 
 
 def conventions_of(options: Options) -> Conventions:
@@ -92,6 +87,11 @@ def obtain(
         )
     if options.target is None:
         raise SettingError("Name the column to predict with --target.")
+    for metric in {"mahalanobis", "seuclidean"} & {name.lower() for name in split(options.metric)}:
+        raise SettingError(
+            f"--metric {metric} needs variances that only Python can give. Use --scale standard, "
+            "or fit the model in Python and save it."
+        )
     first = roles_of(options, None)
     sheet = read_sheet(
         path, Wanted(first.names, options.sheet, None, None if as_text else first.text)
@@ -100,13 +100,25 @@ def obtain(
     if tuning:
         plan = plan_of(options, sheet)
         file = read_training(sheet, roles, plan.reading(), conventions)
+        _require_radians(file, options)
         tuned = run_tuning(file, plan, options, assess=assess)
         return Fitted(tuned.model, conventions, file, tuned)
     settings = settings_of(options, sheet)
     file = read_training(sheet, roles, settings.reading, conventions)
+    _require_radians(file, options)
     for k in read_ks(options.k or ""):
         check_k(k, file.data)
     return Fitted(Model.fit(file.data, settings, name_row=file.name_row), conventions, file)
+
+
+def _require_radians(file: TrainingFile, options: Options) -> None:
+    if "haversine" in map(str.lower, split(options.metric)):
+        latitudes = abs(file.data.values[:, 0])
+        if latitudes.max() > 1.571:
+            raise DataError(
+                f"{file.name_row(int(latitudes.argmax()))}: --metric haversine needs latitude, "
+                "then longitude, in radians. For degrees, use --geographic LAT,LON."
+            )
 
 
 def _load(path: str, options: Options) -> Fitted:
@@ -241,9 +253,7 @@ def _splits(file: TrainingFile, options: Options) -> "Splits":
         raise SettingError("Folds can follow --groups or --time, but not both.")
     if roles.groups:
         codes = coded(file.extras[roles.groups]).codes
-        return folds.grouped(
-            codes, max(2, min(5, len(np.unique(codes)))) if cv == "loo" else int(cv)
-        )
+        return folds.grouped(codes, None if cv == "loo" else int(cv))
     if roles.time:
         if isinstance(times := file.extras[roles.time], Coded):
             raise DataError(f"--time needs numbers or dates, and {quoted(roles.time)} holds text.")
@@ -256,9 +266,12 @@ def _splits(file: TrainingFile, options: Options) -> "Splits":
 
 def run_tuning(file: TrainingFile, plan: "Plan", options: Options, *, assess: bool) -> "Tuned":
     from knnreg.tuning.assessment import Assessor, outer_splits
+    from knnreg.tuning.folds import copies_caution
     from knnreg.tuning.tuner import STEPS, tune
 
     data, splits = file.data, _splits(file, options)
+    if not options.groups and (caution := copies_caution(data)):
+        terminal.say(f"warning: {caution} Drop the copies, or pass --groups.")
     tunings = 1 + (len(outer_splits(len(data), plan, splits)) if assess and len(data) > 1 else 0)
     with terminal.progress("Tuning", tunings * (STEPS if plan.learn else 1)) as advance:
         tuned = tune(data, plan, splits, advance)

@@ -74,8 +74,11 @@ def _check(
     paths = [path for path in inputs if path is not None]
     if paths.count("-") > 1:
         raise SettingError("Only one of the tables can come from standard input.")
+    if at and len(paths) > 1 and "=" in paths[1] and not os.path.exists(paths[1]):
+        raise SettingError(f"Each value needs an --at of its own, as in --at {paths[1]}.")
     if at and len(paths) > 1:
         raise SettingError("Give either a file of queries or --at, not both.")
+    paths = ["/dev/stdin" if path == "-" else path for path in paths]
     for output in filter(None, outputs):
         check_destination(
             output, [file for path in paths for file in parquet_files(path) or [path]]
@@ -84,6 +87,11 @@ def _check(
         from knnreg.tuning.intervals import check_level
 
         check_level(level)
+
+
+def _queries(table: str, queries: str | None, options: Options) -> str | None:
+    """One workbook may hold both tables."""
+    return table if queries is None and options.query_sheet else queries
 
 
 def _single_k(options: Options) -> None:
@@ -115,7 +123,7 @@ def predict(
     notes: Annotated[
         bool | None,
         own(
-            None,
+            " ",
             "A column of notes on far-off rows. By default, only if there are any.",
             "--notes/--no-notes",
         ),
@@ -134,6 +142,7 @@ def predict(
             f"The extension of {output} picks the format, and it is not {form}. Leave --format out."
         )
     _single_k(options)
+    queries = _queries(table, queries, options)
     _check([table, queries], [output], at, interval)
     on_cluster, own_rows = scheduler is not None or workers is not None, queries is None and not at
     with Results(output) as results:
@@ -179,6 +188,7 @@ def explain(
     from knnreg.explain.solution import solution
 
     form = showing.document_format(output, form)
+    queries = _queries(table, queries, options)
     _check([table, queries], [output, plot], at)
     if queries is None and not at:
         raise SettingError("Give the query with --at NAME=VALUE for each predictor, or in a file.")
@@ -249,8 +259,11 @@ def fit(
     """Fit a model and save it. The file holds the training rows."""
     from knnreg.cli import fitting
     from knnreg.io.model_file import Saved, save_model
+    from knnreg.io.writing import EXTENSIONS
 
     _single_k(options)
+    if os.path.splitext(output)[1].lower() in EXTENSIONS:
+        raise SettingError(f"{output} names a table, and a model is not one. End its name in .knn.")
     _check([table], [output])
     fitted = fitting.obtain(table, options, assess=True)
     fitting.announce(fitted)
@@ -274,6 +287,9 @@ def report(
     from knnreg.cli import fitting, predicting, showing
 
     _single_k(options)
+    if not output.lower().endswith((".html", ".htm")):
+        raise SettingError(f"A report is a web page, so the name {output} must end in .html.")
+    queries = _queries(table, queries, options)
     _check([table, queries], [output], at, interval)
     fitted = fitting.obtain(table, options, assess=True)
     fitting.announce(fitted)
@@ -334,10 +350,11 @@ def _fail(message: str) -> None:
 
 
 WORDING = {  # messages are written for Python, whose names the command spells otherwise
-    "n_neighbors is": "k (-k) is",
+    "n_neighbors is": "-k is",
     "Set ties to": "Set --ties to",
     'missing="allow"': "--missing allow",
     "rows' sample_weight": "rows' --count",
+    "in `categorical`": "in --categorical",
     "use exposure": "use --exposure",
     "State k instead": "State k with -k instead",
 }

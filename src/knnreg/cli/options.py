@@ -107,11 +107,11 @@ class Options:
     )
     scoring: Annotated[Text, option(TUNING, "NAME", "mse (the default), mae or r2.")] = None
     one_se: Annotated[
-        bool, option(TUNING, None, "Take the largest k within one standard error.", "--one-se")
+        bool, option(TUNING, " ", "Take the largest k within one standard error.", "--one-se")
     ] = False
-    no_learn: Annotated[
-        bool, option(TUNING, None, "Tune the textbook rule only.", "--no-learn")
-    ] = False
+    no_learn: Annotated[bool, option(TUNING, " ", "Tune the textbook rule only.", "--no-learn")] = (
+        False
+    )
 
     sheet: Annotated[Text, option(FILES, "NAME", "The table's sheet in a workbook.", "--sheet")] = (
         None

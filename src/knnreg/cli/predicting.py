@@ -12,7 +12,7 @@ from knnreg.arrays import Floats, Ints
 from knnreg.cli import terminal
 from knnreg.cli.fitting import Fitted
 from knnreg.cli.options import Options
-from knnreg.errors import DataError, counted, visible
+from knnreg.errors import DataError, counted, quoted, visible
 from knnreg.explain import words
 from knnreg.explain.document import Grid, Paragraph
 from knnreg.explain.profile import Profile
@@ -21,7 +21,7 @@ from knnreg.io.reading import read_sheets
 from knnreg.io.sheet import Sheet, Wanted
 from knnreg.io.writing import Results, write_file, write_stream
 from knnreg.model import Model
-from knnreg.sources import Source, training_source, values_source
+from knnreg.sources import Source, values_source
 from knnreg.tables.dataset import Dataset
 from knnreg.tables.table import Table, is_sparse
 
@@ -36,9 +36,13 @@ def query_sheets(
     schema = fitted.model.data.schema
     conventions = fitted.query_conventions(typed=bool(at))
     if at:
-        sheets: Any = [
-            typed_sheet(at, schema, fitted.file.sheet.cells.columns if fitted.file else ())
-        ]
+        file = fitted.file
+        sheets: Any = [typed_sheet(at, schema, file.sheet.cells.columns if file else ())]
+        for name in [name for name in file.labels if name in sheets[0].cells] if file else ():
+            terminal.say(
+                f"warning: {quoted(name)} differs in every row, so it labels the rows and its "
+                "value plays no part. To predict from it, name it in --columns."
+            )
     else:
         batch = max(1024, BATCH_CELLS // len(schema)) if batches else None
         sheets = read_sheets(
@@ -61,27 +65,33 @@ class Answers:
     notes: dict[int, str]
 
 
-def answer(model: Model, source: Source, level: float | None, profile: Profile) -> Answers:
-    source.nearest, targets = np.full(source.size, np.nan), len(model.data.targets)
-    if level is None:
-        columns = model.predict(source).reshape(source.size, 1, targets)
-    else:
+def answer(
+    model: Model,
+    source: Source | None,
+    level: float | None,
+    profile: Profile,
+    *,
+    lenient: bool,
+    progress: Callable[[int], None] | None = None,
+) -> Answers:
+    """With no source, for each training row left out."""
+    nearest = None if source is None else np.full(source.size, np.nan)
+
+    def work(each: Model, rows: Source) -> Floats:
+        rows = replace(rows, lenient=lenient, progress=progress, nearest=nearest)
+        if level is None:
+            return each.predict(rows).reshape(rows.size, 1, -1)
         from knnreg.tuning.intervals import bounds
         from knnreg.tuning.widths import PREDICTION, signs_of
 
-        signs = signs_of(model, source)
-        columns = np.concatenate(
-            [signs[:, None, :, PREDICTION], bounds(model, signs, level)], axis=1
-        )
-    notes = (
-        profile.flags(source.values(slice(None)), source.nearest)
-        if source.own is None and profile.has_columns
-        else {}
-    )
-    return Answers(
-        columns,
-        notes | dict.fromkeys(np.flatnonzero(np.isnan(columns[:, 0, 0])).tolist(), NO_ANSWER),
-    )
+        signs = signs_of(each, rows)
+        return np.concatenate([signs[:, None, :, PREDICTION], bounds(model, signs, level)], axis=1)
+
+    columns, notes = model.answers(source, work), {}
+    if source is not None and nearest is not None and profile.has_columns:
+        notes = profile.flags(source.values(slice(None)), nearest)
+    unanswered = np.flatnonzero(np.isnan(columns[:, 0, 0])).tolist()
+    return Answers(columns, notes | dict.fromkeys(unanswered, NO_ANSWER))
 
 
 def table_source(model: Model, table: Table) -> Source:
@@ -98,14 +108,13 @@ def _own_rows(
     file, model = fitted.file, fitted.model
     assert file is not None
     blank: Ints = np.setdiff1d(np.arange(len(file.sheet)), file.rows)
-    parts = [(file.rows, training_source(model.locator, np.arange(len(file.rows))))]
+    parts: list[tuple[Ints, Source | None]] = [(file.rows, None)]
     if len(blank):
         parts.append((blank, table_source(model, file.predictors.take(blank))))
     answers = Answers(np.empty((len(file.sheet), 1 if level is None else 3, 1)), {})
     for rows, source in parts:
-        source.lenient, source.progress = True, advance
         with fitted.naming(lambda query, rows=rows: file.sheet.name_row(int(rows[query]))):
-            some = answer(model, source, level, profile)
+            some = answer(model, source, level, profile, lenient=True, progress=advance)
         answers.columns[rows] = some.columns
         answers.notes |= {int(rows[query]): note for query, note in some.notes.items()}
     return answers
@@ -142,6 +151,7 @@ class Output:
             )
             self.flagged += len(rows)
         self.added = [_unused(name, sheet.original.columns) for name in columns]
+        self._note_types(sheet)
         self.results.add(
             sheet.original.hstack(
                 [
@@ -150,6 +160,18 @@ class Output:
                 ]
             )
         )
+
+    def _note_types(self, sheet: Sheet) -> None:
+        """Only CSV and `--at` leave it open whether a cell is text."""
+        results, schema = self.results, self.data.schema
+        results.text.add(self.added[-1])
+        if sheet.unit and not sheet.delimiter:
+            results.text.update(sheet.original.columns)
+        if self.results.rows:
+            return
+        for title, column in zip(titles(schema), schema.columns, strict=True):
+            is_text = any(isinstance(level, str) for level in column.levels)
+            (results.text if is_text else results.numbers).add(sheet.require(title))
 
     def write(self, path: str | None, form: str | None, notes: bool | None) -> None:
         if not (self.flagged if notes is None else notes):
@@ -163,21 +185,12 @@ class Output:
                 f"warning: {self.first_flag}"
                 + (f"; {counted(self.flagged, 'row')} have a note" if self.flagged > 1 else "")
             )
-        schema = self.data.schema
-        text = {
-            self.added[-1],
-            *(
-                schema.title(j)
-                for j, each in enumerate(schema.columns)
-                if any(isinstance(level, str) for level in each.levels)
-            ),
-        }
         if path:
-            write_file(self.results, path, text)
+            write_file(self.results, path)
         elif (form or ("table" if sys.stdout.isatty() else "csv")) == "table":
             self._show(whole=form == "table")
         else:
-            write_stream(self.results, terminal.results_stream(), form or "csv", text)
+            write_stream(self.results, terminal.results_stream(), form or "csv")
 
     def _show(self, *, whole: bool) -> None:
         """The first rows, unless all are asked for; and on a terminal, the columns that fit."""
@@ -237,6 +250,8 @@ def gather(
     with terminal.progress("Predicting", None) as advance:
         for sheet, table in queries:
             source, profile.queries = table_source(model, table), len(sheet)
-            source.lenient, source.progress = bool(sheet.unit), advance
             with fitted.naming(sheet.name_row if sheet.unit else lambda _: "the query"):
-                output.add(sheet, answer(model, source, level, profile))
+                answers = answer(
+                    model, source, level, profile, lenient=bool(sheet.unit), progress=advance
+                )
+            output.add(sheet, answers)

@@ -1,12 +1,12 @@
 """Everything that reaches the screen: notes, progress and tables."""
 
-import shutil
+import os
 import sys
 import textwrap
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 from knnreg.errors import visible
 
@@ -18,13 +18,21 @@ def say(text: str) -> None:
     line = f"knnreg: {visible(text)}"
     if sys.stderr.isatty():
         line = textwrap.fill(
-            line, width(), subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+            line,
+            _columns(sys.stderr),
+            subsequent_indent="  ",
+            break_long_words=False,
+            break_on_hyphens=False,
         )
     print(line, file=sys.stderr, flush=True)
 
 
 def width() -> int:
-    return shutil.get_terminal_size((100, 24)).columns
+    return _columns(sys.stdout)
+
+
+def _columns(terminal: IO[str]) -> int:
+    return os.get_terminal_size(terminal.fileno()).columns or 100
 
 
 def write(text: str) -> None:

@@ -24,7 +24,7 @@ from knnreg.prediction.ties import RULES_BY_ROW, naming_targets
 from knnreg.prediction.weights import Context, Weighting, weigh
 from knnreg.retrieval import TOO_FEW, Want, check_k_among
 from knnreg.segments import Segments
-from knnreg.settings import Settings
+from knnreg.settings import Settings, listed_ks
 from knnreg.sources import Batch, Source
 from knnreg.tables.dataset import Dataset, join
 from knnreg.tuning.scores import Scores, score
@@ -111,8 +111,6 @@ class Sharded:
         return shared(self.scout)
 
     def check(self, weightings: Sequence[Weighting], *, leave_out: bool = False) -> None:
-        if not weightings:
-            raise SettingError("ks is empty. Give at least one k.")
         for weighting in weightings:
             check_k_among(weighting.k, self.rows, self.total, float(leave_out))
 
@@ -143,7 +141,7 @@ class Sharded:
 
     def choose_k(self, ks: Sequence[int] | None, queries: int) -> tuple[int, Sequence[int], Scores]:
         """Each sampled row is predicted from all the others, under the scaling of all the rows."""
-        ks = range(1, max(min(50, int(self.total) - 1), 1) + 1) if ks is None else ks
+        ks = range(1, max(min(50, int(self.total) - 1), 1) + 1) if ks is None else listed_ks(ks)
         sample, rows = _sample(self.shards, queries / self.rows, 1)
         if sample is None:
             raise DataError("No row was sampled to choose k with. Ask for more queries.")

@@ -15,7 +15,7 @@ from knnreg.arrays import Array, Floats, Ints
 from knnreg.errors import SettingError
 from knnreg.model import Model
 from knnreg.nearest import k_nearest
-from knnreg.settings import Settings, is_whole
+from knnreg.settings import Settings, is_whole, listed_ks
 from knnreg.tables.dataset import Dataset, Examples, join, read_dataset
 
 if TYPE_CHECKING:
@@ -178,11 +178,7 @@ class KNearestMixin:
         With X=None, each training row is predicted without itself. A Dask collection gives a lazy
         result, partitioned as it is.
         """
-        if hasattr(X, "__dask_graph__"):
-            from knnreg.distributed.cluster import predict
-
-            return predict(self._fitted(), X)
-        return self._fitted().predict(X)
+        return predictions(self._fitted(), X)
 
     def predict_path(self, X: Any, ks: Iterable[int]) -> Floats:
         """Predictions for several k from one search, with shape (queries, ks[, targets]).
@@ -192,9 +188,7 @@ class KNearestMixin:
         >>> model.predict_path([[3.2]], [1, 2, 3])
         array([[5. , 5.5, 8. ]])
         """
-        if not isinstance(ks, Iterable):
-            raise SettingError(f"ks must be a list of whole numbers, such as [{ks!r}].")
-        return self._fitted().predict_path(X, list(ks))
+        return self._fitted().predict_path(X, listed_ks(ks))
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
         """Bounds that hold a new target with probability `level`: (queries, 2[, targets]).
@@ -207,12 +201,12 @@ class KNearestMixin:
         return predict_interval(self._fitted(), X, level)
 
     def explain(
-        self, query: Any, ks: int | Iterable[int] | None = None, target: int = 0
+        self, query: Any, ks: int | Iterable[int] | None = None, target: int | str = 0
     ) -> "Explanation":
         """The working behind the prediction for one row, for the model's k or for each of `ks`.
 
         The row may be a list, a dict by column name, or a table with one row. If there are
-        several targets, `target` is the position of the one to explain.
+        several targets, `target` is the name or position of the one to explain.
         """
         from knnreg.explain.working import explain
 
@@ -239,6 +233,14 @@ class KNearestMixin:
         distances, rows = self.kneighbors(X, n_neighbors)
         bounds = np.arange(0, rows.size + 1, rows.shape[1])
         return graph(mode, distances.ravel(), rows.ravel(), bounds, len(self._fitted().data))
+
+
+def predictions(model: Model, X: Any) -> Any:
+    if not hasattr(X, "__dask_graph__"):
+        return model.predict(X)
+    from knnreg.distributed.cluster import predict
+
+    return predict(model, X)
 
 
 def _own_parameters(estimator: type) -> list[str]:

@@ -1,5 +1,6 @@
 """The estimator that chooses its settings for you."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -72,7 +73,9 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
     Attributes
     ----------
     n_neighbors_, best_params_, best_index_, best_estimator_
-        What was chosen, and a `KNeighborsRegressor` fitted with it to all the rows.
+        What was chosen, and a `KNeighborsRegressor` fitted with it to all the rows. As in
+        `GridSearchCV`, `best_params_` omits fixed settings such as `scale`: to fit the same model
+        to other rows, clone `best_estimator_`.
     column_weights_ : ndarray
         Each column's share of the distance between two typical rows.
     cv_results_ : dict
@@ -122,11 +125,13 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
     ) -> Self:
         """Choose the settings, and fit them to all the rows.
 
-        Rows with the same value in `groups` are never used to predict each other.
+        In validation, rows with the same value in `groups` never predict each other.
         """
         plan = self._plan()
         data = read_dataset(Examples(X, y, sample_weight, exposure), plan.reading())
         splits = self._splits(data, X, groups)
+        if groups is None and (caution := folds.copies_caution(data)):
+            warnings.warn(f"{caution} Drop the copies, or pass groups.", stacklevel=2)
         tuned = tune(data, plan, splits)
         tuned.model.notes["assessment"] = Assessor(data, plan, splits)
         return self._adopt_tuned(tuned)
@@ -196,10 +201,13 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
             codes = coded(as_columns(groups, "groups")[0].columns[0]).codes
             if len(codes) != len(data):
                 raise DataError(f"X has {len(data):,} rows but groups has {len(codes):,}.")
-        if isinstance(self.cv, str):
-            require_one_of("cv", self.cv, ["loo"])
+        if isinstance(self.cv, str) and self.cv != "loo":
+            raise SettingError(
+                f'cv is "{self.cv}", but must be "loo", a number of folds or a splitter. A model '
+                "file keeps only a splitter's name, so set it again before a new fit."
+            )
         if isinstance(self.cv, str | LeaveOneOut):
-            return None if codes is None else folds.grouped(codes, max(2, min(5, len(set(codes)))))
+            return None if codes is None else folds.grouped(codes)
         if is_whole(self.cv):
             if codes is not None:
                 return folds.grouped(codes, self.cv)
@@ -209,7 +217,10 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
             X, data.targets[0] if data.flat else data.targets.T, **extra
         )
         rows = np.arange(len(data))
-        found = [folds.Split(rows[train], rows[test]) for train, test in splits]
+        try:
+            found = [folds.Split(rows[train], rows[test]) for train, test in splits]
+        except IndexError as error:
+            raise SettingError(f"cv gives a split that does not fit X: {error}.") from None
         if not found or not all(len(train) and len(test) for train, test in found):
             raise SettingError("cv must give at least one split, with rows on both sides of each.")
         return found

@@ -8,7 +8,7 @@ import numpy as np
 
 from knnreg.arrays import Floats
 from knnreg.errors import SettingError
-from knnreg.estimators.base import StatedRegressor, check_mode, graph
+from knnreg.estimators.base import StatedRegressor, check_mode, graph, predictions
 from knnreg.nearest import within_radius
 from knnreg.segments import Segments
 from knnreg.settings import Settings, check_radius
@@ -65,13 +65,13 @@ class RadiusNeighborsRegressor(StatedRegressor):
 
     def predict(self, X: Any) -> Floats:
         """One prediction for each row of X. With X=None, each training row without itself."""
-        predictions = self._fitted().predict(X)
-        if np.isnan(predictions).any():
+        results = predictions(self._fitted(), X)
+        if isinstance(results, np.ndarray) and np.isnan(results).any():
             warnings.warn(
                 "One or more samples have no neighbors within specified radius; predicting NaN.",
                 stacklevel=2,
             )
-        return predictions
+        return results
 
     def radius_neighbors(
         self,

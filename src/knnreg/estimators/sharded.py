@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from knnreg.distributed.cluster import assembled, partitions, shared
 from knnreg.distributed.sharded import Question, Sharded
 from knnreg.errors import DataError
-from knnreg.settings import Settings
+from knnreg.settings import Settings, is_whole, listed_ks
 from knnreg.tables.dataset import Dataset, Examples, Reading, read_dataset
 
 
@@ -100,11 +100,12 @@ class DaskKNeighborsRegressor(RegressorMixin, BaseEstimator):  # type: ignore[mi
         """Lazy predictions, partitioned as the queries are. For rows in memory, an array."""
         data = self._fitted().scout.data
         names = [data.target_name(j) for j in range(len(data.targets))]
-        return self._answer(X, [self.n_neighbors_], () if data.flat else (len(names),), names)
+        k: Any = self.n_neighbors if is_whole(self.n_neighbors) else self.n_neighbors_
+        return self._answer(X, [k], () if data.flat else (len(names),), names)
 
     def predict_path(self, X: Any, ks: Iterable[int]) -> Any:
         """Predictions for several k, from one round of the shards."""
-        data, wanted = self._fitted().scout.data, list(ks)
+        data, wanted = self._fitted().scout.data, listed_ks(ks)
         names = (
             wanted
             if data.flat
@@ -116,7 +117,10 @@ class DaskKNeighborsRegressor(RegressorMixin, BaseEstimator):  # type: ignore[mi
 
     def _answer(self, X: Any, ks: list[int], shape: tuple[int, ...], names: list[Any]) -> Any:
         sharded = self._fitted()
-        question = Question([sharded.settings.weighting._replace(k=k) for k in ks])
+        if X is None:
+            raise DataError("A sharded model has no leave-one-out. Give the rows to predict.")
+        weighting = replace(sharded.settings, weights=self.weights).weighting
+        question = Question([weighting._replace(k=k) for k in ks])
         if not dask.is_dask_collection(X):
             return sharded.answers([shared(X)], question)[0].compute().reshape(-1, *shape)
         parts = partitions(X, "X")

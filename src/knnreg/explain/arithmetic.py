@@ -1,6 +1,7 @@
 """The sums of a hand calculation, written out."""
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -33,6 +34,13 @@ def simple(value: float, notation: Notation) -> str:
     ):
         return notation.fraction.format(exact.numerator, exact.denominator)
     return words.number(value)
+
+
+def alike(weights: Sequence[float], notation: Notation) -> list[str]:
+    """As fractions only if that leaves no decimals beside them."""
+    texts = {float(weight): simple(weight, notation) for weight in weights}
+    decimals = any("." in text for text in texts.values())
+    return [words.number(weight) if decimals else texts[weight] for weight in weights]
 
 
 def distance_formula(explanation: Explanation, i: int, result: str) -> Formula:
@@ -95,7 +103,7 @@ def distance_formula(explanation: Explanation, i: int, result: str) -> Formula:
                 if p == 2
                 else notation.power.format(f"({total})", f"(1/{p:g})")
             )
-        return f"{total} = {result}"
+        return result if total == result else f"{total} = {result}"
 
     return formula(write)
 
@@ -112,10 +120,8 @@ def mean_formula(step: Step) -> Formula:
     def write(notation: Notation) -> str:
         if len(counting) == 1:
             return show(targets[0])
-        factors, values = (
-            [simple(weights[i], notation) for i in shown],
-            [bracketed(show(targets[i])) for i in shown],
-        )
+        *factors, total = alike([*weights[shown], weights.sum()], notation)
+        values = [bracketed(show(targets[i])) for i in shown]
         terms = [
             value if factor == "1" else f"{factor}{notation.times}{value}"
             for factor, value in zip(factors, values, strict=True)
@@ -123,7 +129,7 @@ def mean_formula(step: Step) -> Formula:
         if len(shown) < len(counting):
             terms.insert(3, notation.dots)
         plus = "+" if (weights == 1).all() else " + "
-        written = notation.over(plus.join(terms), simple(float(weights.sum()), notation))
+        written = notation.over(plus.join(terms), total)
         if step.fraction is not None and step.fraction.denominator > 1:
             written += " = " + notation.fraction.format(
                 step.fraction.numerator, step.fraction.denominator

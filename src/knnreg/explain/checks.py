@@ -15,7 +15,6 @@ from knnreg.locators import PointLocator
 from knnreg.model import Model
 from knnreg.nearest import k_nearest
 from knnreg.sources import Batch, values_source
-from knnreg.tables.columns import UNSEEN
 
 EDGE = 0.1  # of the range; a query this near an end, with few rows beyond it, is near the boundary
 FEW_BEYOND = 0.05
@@ -72,12 +71,8 @@ def checks_of(model: Model, explanation: Explanation, batch: Batch, target: int)
             "held at its end.",
         )
     yield from _position_checks(explanation)
-    for j, value in enumerate(explanation.query):
-        if (
-            j in profile_of(model).counting
-            and schema.columns[j].kind == "category"
-            and value == UNSEEN
-        ):
+    for j in explanation.unseen:
+        if j in profile_of(model).counting:
             yield Check(
                 "unseen",
                 True,
@@ -104,6 +99,8 @@ def _position_checks(explanation: Explanation) -> Iterator[Check]:
             + " of every column" * (len(positions) > 1)
             + ".",
         )
+    # Neighbors that all share the query's value lie on neither side, so nothing can bias them.
+    edges = [each for each in edges if each.below or each.above]
     for verdict in dict.fromkeys(each.verdict for each in edges):
         some = [each for each in edges if each.verdict == verdict]
         text = f"The query is {verdict} of {listing([schema.title(each.column) for each in some])}."

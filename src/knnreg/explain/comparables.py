@@ -40,8 +40,9 @@ def row_cell(e: Explanation, place: int, column: int) -> str:
 
 
 def query_cell(e: Explanation, j: int) -> str:
-    unseen = e.schema.columns[j].kind == "category" and e.query[j] < 0
-    return "(unseen)" if unseen else words.cell(e.schema.columns[j].decode(e.query[j]))
+    if j in e.unseen:
+        return f"{e.unseen[j]} (unseen)"
+    return words.cell(e.schema.columns[j].decode(e.query[j]))
 
 
 def comparison_blocks(e: Explanation) -> Iterator[Block]:

@@ -102,6 +102,7 @@ class Explanation:
     summary: str  # the settings in words
     schema: Schema
     query: Floats  # encoded
+    unseen: dict[int, Any]  # by column, the query's levels that no training row has
     scale: str | None
     parts: list[Part]
     listing: Listing

@@ -9,6 +9,7 @@ from knnreg.errors import counted, listing
 from knnreg.explain import words
 from knnreg.explain.arithmetic import (
     WEIGHT_FORMULAS,
+    alike,
     distance_formula,
     mean_formula,
     scaled_value,
@@ -53,7 +54,7 @@ def headline(e: Explanation) -> str:
         for j in range(min(len(e.schema), MOST_PARTS + 1))
     ]
     place = f" at {', '.join(cells)}" if 0 < len(e.schema) <= MOST_PARTS else ""
-    return f"Predicted {e.target}{place}: {words.number(e.prediction)} (k = {e.steps[-1].k})"
+    return f"Predicted {e.target}{place}: {words.number(e.prediction)} (k={e.steps[-1].k})"
 
 
 def shown_rows(e: Explanation) -> Ints:
@@ -178,7 +179,7 @@ def _step(e: Explanation, step: Step) -> Iterator[Block]:
         }
         if (step.shares != 1).any():
             columns["counts"] = [simple(share, TEXT) for share in step.shares[:MOST_ROWS]]
-        columns["weight"] = [simple(weight, TEXT) for weight in step.raw_weights[:MOST_ROWS]]
+        columns["weight"] = alike(step.raw_weights[:MOST_ROWS].tolist(), TEXT)
         columns["of total"] = [words.percent(weight) for weight in step.weights[:MOST_ROWS]]
         header, cells = (
             [*columns, e.target],
@@ -196,7 +197,11 @@ def _step(e: Explanation, step: Step) -> Iterator[Block]:
                 f"{words.percent(step.weights[MOST_ROWS:].sum())} of the weight."
             )
     yield from adjustment_blocks(e, step)
-    yield Paragraph(f"{e.target} =", mean_formula(step), "result")
+    yield Paragraph(f"{e.target} =", mean_formula(step), "" if step.held_back else "result")
+    if step.held_back:
+        end = "smallest" if step.held_back > 0 else "largest"
+        held = f"{e.target} = {words.number(step.prediction)}"
+        yield Paragraph(f"That is beyond the {end} training target, so {held}", tone="result")
 
 
 def tie_words(e: Explanation, step: Step) -> str:

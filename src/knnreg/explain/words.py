@@ -101,6 +101,10 @@ def describe(model: Model, ks: Sequence[int] | None = None, rows: int | None = N
             adjust.linear
         )
         parts.append(f"neighbors adjusted by {' and '.join(ways)}")
+    counts = model.data.counts
+    if counts is not None and (counts**2 != counts).any():  # beyond 0 and 1
+        parts.append("rows repeated by their counts")
+    parts += ["neighbors weighted by exposure"] * (model.data.exposure is not None)
     if settings.radius is None:
         parts.append(TIES[settings.ties])
     if settings.algorithm == "hnsw":

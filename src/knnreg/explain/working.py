@@ -20,9 +20,11 @@ from knnreg.prediction.neighbors import Neighbors
 from knnreg.prediction.ties import cut
 from knnreg.prediction.weights import KERNELS, Weighting, bandwidths
 from knnreg.retrieval import check_k
-from knnreg.sources import Batch, Source
+from knnreg.sources import Batch
+from knnreg.tables.columns import UNSEEN
 from knnreg.tables.frames import is_from
-from knnreg.tables.table import Table, is_sparse
+from knnreg.tables.schema import Schema
+from knnreg.tables.table import Table, as_table, is_sparse
 from knnreg.training import Lookup
 
 SMALL = 20  # rows; a table of no more is listed whole
@@ -33,14 +35,21 @@ DENOMINATOR = 100_000
 
 
 def explain(
-    model: Model, query: Any, ks: int | Iterable[int] | None = None, target: int = 0
+    model: Model, query: Any, ks: int | Iterable[int] | None = None, target: int | str = 0
 ) -> Explanation:
-    source, settings = one_query(model, query), model.settings
-    if not 0 <= target < len(model.data.targets):
-        raise SettingError(
-            f"target must be from 0 to {len(model.data.targets) - 1}; got {target!r}."
+    query, settings = _as_rows(model, query), model.settings
+    source = model.source(query)
+    if source.size != 1:
+        raise DataError(
+            f"An explanation is of one query, and there are {source.size:,}. Pick one row."
         )
-    wanted = _sorted_ks(model, ks)
+    if isinstance(target, str) and target in (model.data.target_names or ()):
+        target = list(model.data.target_names or ()).index(target)
+    if isinstance(target, str) or target not in range(len(model.data.targets)):
+        raise SettingError(
+            f"target must be a name, or 0 to {len(model.data.targets) - 1}; got {target!r}."
+        )
+    wanted = sorted_ks(model, ks)
     weightings = [settings.weighting._replace(k=k) for k in wanted]
     want, rows = model.want(source, weightings), len(model.data)
     reach = math.ceil(model.data.total) if rows <= SMALL else want.least + MISSED
@@ -65,7 +74,7 @@ def explain(
         shares,
         len(listed) == rows,
     )
-    schema = data.schema if len(query_values) else type(data.schema)(None, ())
+    schema = data.schema if len(query_values) else Schema(None, ())
     geometry = words.geometry_of(model)
     positions = positions_of(model, query_values, listing.values[steps[-1].places])
     explanation = Explanation(
@@ -74,6 +83,7 @@ def explain(
         words.describe(model, wanted),
         schema,
         query_values,
+        _unseen(schema, query, query_values),
         geometry.scale if geometry else None,
         parts,
         listing,
@@ -85,27 +95,28 @@ def explain(
     return explanation
 
 
-def one_query(model: Model, query: Any) -> Source:
+def _as_rows(model: Model, query: Any) -> Any:
     if model.settings.radius is not None:
         raise SettingError("Only a model that chooses k rows can explain itself.")
     if is_from("pandas", "Series", query):
         query = query.to_dict() if model.data.schema.names else query.tolist()
     if isinstance(query, np.ndarray) and query.ndim < 2:
         query = query.reshape(1, -1)
-    elif not (
-        isinstance(query, Mapping | Table | Source) or hasattr(query, "shape")
-    ) or np.isscalar(query):
+    elif not (isinstance(query, Mapping | Table) or hasattr(query, "shape")) or np.isscalar(query):
         row = list(query) if isinstance(query, Iterable) and not isinstance(query, str) else [query]
         query = row if row and (np.ndim(row[0]) or isinstance(row[0], Mapping)) else [row]
-    source = model.source(query)
-    if source.size != 1:
-        raise DataError(
-            f"An explanation is of one query, and there are {source.size:,}. Pick one row."
-        )
-    return source
+    return query
 
 
-def _sorted_ks(model: Model, ks: Any) -> list[int]:
+def _unseen(schema: Schema, query: Any, values: Floats) -> dict[int, Any]:
+    unseen = [j for j in np.flatnonzero(values == UNSEEN).tolist() if schema.columns[j].levels]
+    if not unseen:
+        return {}
+    columns = as_table(query, "query").matched_to(schema.names, len(schema)).columns
+    return {j: columns[j].tolist()[0] for j in unseen}
+
+
+def sorted_ks(model: Model, ks: Any) -> list[int]:
     given = [model.settings.n_neighbors] if ks is None else ks if isinstance(ks, Iterable) else [ks]
     wanted = set()
     for k in given:

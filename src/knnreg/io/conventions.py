@@ -57,7 +57,7 @@ class Conventions:
             {"point"} if readings[doubtful[0]].unit in ("$", "£", "US$", "¥", "₹") else set()
         )
         usual = {"point"} if delimiter == "," and _looks_usual(texts) else set()
-        for evidence in (self.evident, by_symbol, self.expected, usual):
+        for evidence in (self.evident, by_symbol, usual, self.expected):
             if len(allowed & evidence) == 1:
                 self.by_column[column] = allowed & evidence
                 return min(allowed & evidence)

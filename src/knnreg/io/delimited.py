@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from knnreg.arrays import Ints
 from knnreg.errors import DataError, counted
@@ -86,12 +86,16 @@ def _encoding(file: IO[bytes], source: str) -> str:
     if len(sample) == SAMPLE:  # end at a line's end, in one byte or two
         end = sample.rfind(b"\n")
         sample = sample[: end + end % 2]
-    match = from_bytes(
-        sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False
-    ).best()
-    if match is None:
+    matches = from_bytes(sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
+    if not matches:
         raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return match.encoding
+    return max(matches, key=_like_a_table).encoding
+
+
+def _like_a_table(match: CharsetMatch) -> tuple[bool, ...]:
+    """The library ranks readings as prose, which a few cells are not."""
+    text = str(match)
+    return "\0" not in text, "\n" in text or "\r" in text, "utf_8" in match.could_be_from_charset
 
 
 def _blocks(file: IO[bytes], source: str, *, whole: bool) -> Iterator[Block]:

@@ -153,9 +153,10 @@ class _Text:
                 return (
                     kind if kind == "number" else next(unit for values, unit in readings if values)
                 )
-        units = [notation.WITH_UNIT.fullmatch(text) for text in sample.values()]
-        if len(sample) > 4 and all(units) and len({unit[1] for unit in units if unit}) <= 2:
-            code, text = next(iter(sample.items()))
+        worded = {code: text for code, text in sample.items() if not read_number(text).values}
+        units = [notation.WITH_UNIT.fullmatch(text) for text in worded.values()]
+        if len(worded) > 4 and all(units) and len({unit[1] for unit in units if unit}) <= 2:
+            code, text = next(iter(worded.items()))
             raise DataError(
                 f"{self.cell(code)}: {quoted(text)} is a number with a unit. Move the unit to the "
                 f"header, or pass --categorical {_argument(self.name)}."

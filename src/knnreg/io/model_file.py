@@ -161,6 +161,7 @@ def _read(document: dict[str, Any]) -> Saved:
         == 1,
         "scores",
     )
+    _require(all(each.settings.keys() <= set(SETTINGS) for each in results), "candidates")
     _require(results[tuning["best"]].settings["n_neighbors"] == settings.n_neighbors, "tuning")
     return Saved(
         model, Tuned(model, results, tuning["best"], str(tuning["scoring"])), document["parameters"]

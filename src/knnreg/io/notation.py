@@ -16,7 +16,7 @@ NUMBER = re.compile(
     r"(?P<digits>[0-9.,][0-9.,' ]*?)(?P<exponent>[eE][-+]?[0-9]{1,3})?"
     rf" ?(?P<after>%|{CURRENCY})?(?P<close>[-)])?"
 )
-WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d_]{1,12}[.²³2]?|°[CF]?)")
+WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d_]{1,12}(?:\.? [^\W\d_]{1,6})?[.²³2]?|°[CF]?)")
 
 
 def _digits(point: str, groupings: str) -> re.Pattern[str]:

@@ -21,9 +21,8 @@ def read_queries(sheet: Sheet, schema: Schema, conventions: Conventions) -> Tabl
     lacking = [title for title, name in zip(titles(schema), found, strict=True) if name is None]
     if lacking:
         raise DataError(
-            f"{sheet.source} has no column {listing([*map(quoted, lacking)])}. Add what it lacks, "
-            "or "
-            "choose the predictors with --columns or --ignore."
+            f"{sheet.source} has no column {listing([*map(quoted, lacking)])}. Add what it lacks "
+            "or, when the table is fitted, choose the predictors with --columns or --ignore."
         )
     names = [sheet.require(title) for title in titles(schema)]
     if len(set(names)) < len(names):
@@ -38,6 +37,7 @@ def typed_sheet(assignments: Sequence[str], schema: Schema, others: Sequence[str
     The `others` are columns that may be given but do not count.
     """
     names, cells = titles(schema), {}
+    everything = list(dict.fromkeys([*names, *others]))
     for assignment in assignments:
         # A name may itself hold "=", so the longest known one wins.
         cuts = [i for i, sign in enumerate(assignment) if sign == "="]
@@ -45,7 +45,7 @@ def typed_sheet(assignments: Sequence[str], schema: Schema, others: Sequence[str
             raise SettingError(
                 f"--at needs NAME=VALUE, as in --at {names[0]}=1; got {quoted(assignment)}."
             )
-        known = [(find_name(assignment[:i], [*names, *others], "the table"), i) for i in cuts[:20]]
+        known = [(find_name(assignment[:i], everything, "the table"), i) for i in cuts[:20]]
         name, cut = next((pair for pair in reversed(known) if pair[0] is not None), (None, cuts[0]))
         if name is None:
             raise no_such_column(assignment[:cut], names, "The model")
@@ -60,4 +60,4 @@ def typed_sheet(assignments: Sequence[str], schema: Schema, others: Sequence[str
     frame = pl.DataFrame(
         {name: [cell or None] for name, cell in cells.items()}, dict.fromkeys(cells, pl.String)
     )
-    return Sheet("--at", frame, frame, int, "", ",")
+    return Sheet("--at", frame, frame, int, "")

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from knnreg.arrays import Floats, Ints
-from knnreg.errors import DataError, SettingError, counted, listing, quoted
+from knnreg.arrays import Ints
+from knnreg.errors import DataError, SettingError, listing, quoted
 from knnreg.io.conventions import Conventions
 from knnreg.io.interpret import Expected, interpret
 from knnreg.io.sheet import UNNAMED, Sheet, key
+from knnreg.io.totals import refuse_totals
 from knnreg.tables.cells import Cells, Coded, coded
 from knnreg.tables.dataset import Dataset, Examples, Reading, read_dataset
 from knnreg.tables.schema import Schema
@@ -20,8 +21,6 @@ from knnreg.tables.table import Table
 IDENTIFIER = re.compile(
     r"(?i:id|index|row|obs|observation|rownames|#)|.*[_ .](?i:id)|.*[a-z](ID|Id)"
 )
-TOTAL = re.compile(r"(grand |sub-? ?)?totals?:?|sum:?", re.IGNORECASE)
-AVERAGE = re.compile(r"average:?|mean:?|avg\.?:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def read_training(
     names, labels = _candidates(sheet, roles, numbers)
     expected: dict[str, Expected] = dict.fromkeys(numbers, "number")
     for name in [*names, *(each for each in (roles.groups, roles.time) if each is not None)]:
-        expected[name] = "category" if name in roles.text else None
+        expected[name] = "category" if name in roles.text and name != roles.time else None
     columns = interpret(sheet, expected, conventions)
     for name, levels in roles.ordered.items():
         if name in columns:
@@ -106,7 +105,7 @@ def read_training(
         raise DataError(
             f"No row of {sheet.source} has a value in the target column {quoted(roles.target)}."
         )
-    _refuse_totals(sheet, targets, {name: columns[name] for name in names}, labels)
+    refuse_totals(sheet, targets, [columns[name] for name in names])
     if not roles.columns:
         found = [
             name for name in names if name not in roles.text and _is_label(name, columns[name])
@@ -194,63 +193,3 @@ def _ranked(sheet: Sheet, name: str, cells: Coded, order: Sequence[str]) -> Code
                 f"{cell}: {quoted(level)} is not among the levels given to --ordered. Add it."
             )
     return Coded(np.array([*codes, -1])[cells.codes], list(order), ordered=True)
-
-
-def _refuse_totals(
-    sheet: Sheet, targets: Floats, columns: dict[str, Cells], labels: list[str]
-) -> None:
-    """A totals row is known by its label, or by numbers that add up the other rows."""
-    numeric = [
-        cells
-        for cells in columns.values()
-        if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf"
-    ]
-    for row in {0, len(sheet) - 1} if len(sheet) > 2 else ():
-        texts = [cell.strip() for cell in sheet.original.row(row) if isinstance(cell, str)]
-        others = max(int(np.count_nonzero(~np.isnan(targets))) - 1, 1)
-        if np.isnan(targets[row]):
-            continue
-        adds_up = _adds_up(targets, row, 1) and others > 2 and np.count_nonzero(targets) > 3
-        if (
-            (any(map(TOTAL.fullmatch, texts)) and (adds_up or _is_alone(sheet, row)))
-            or (
-                any(map(AVERAGE.fullmatch, texts))
-                and _adds_up(targets, row, others)
-                and _is_alone(sheet, row)
-            )
-            or (
-                adds_up
-                and all(np.isnan(cells[row]) or _adds_up(cells, row, 1) for cells in numeric)
-                and (row or others > 5)
-            )
-        ):
-            raise DataError(
-                f"{sheet.name_row(row)} looks like a row of totals for {counted(others, 'row')}. "
-                "Delete it or, if it is a real row, move it among the others."
-            )
-    for name, cells in columns.items():
-        for code, level in enumerate(
-            cells.levels if isinstance(cells, Coded) and len(cells.levels) < 10_000 else ()
-        ):
-            if isinstance(level, str) and level[:3].lower() == "sub" and TOTAL.fullmatch(level):
-                row = int((coded(cells).codes == code).argmax())
-                raise DataError(
-                    f"{sheet.name_cell(row, name)}: this is a row of subtotals. Delete it."
-                )
-
-
-def _adds_up(column: Floats, row: int, divisor: int) -> bool:
-    with np.errstate(over="ignore", invalid="ignore"):
-        rest = (np.nansum(column, dtype=float) - column[row]) / divisor
-        return bool(abs(column[row] - rest) <= abs(rest) * (1e-6 if divisor == 1 else 5e-3))
-
-
-def _is_alone(sheet: Sheet, row: int) -> bool:
-    """Whether a word like "Total" in this row stands nowhere else in its column."""
-    cells = sheet.original.row(row, named=True)
-    return any(
-        isinstance(cell, str)
-        and (TOTAL.fullmatch(cell.strip()) or AVERAGE.fullmatch(cell.strip()))
-        and (sheet.original[name] == cell).sum() == 1
-        for name, cell in cells.items()
-    )

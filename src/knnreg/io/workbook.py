@@ -1,12 +1,11 @@
 """Reads Excel and OpenDocument workbooks, cell by cell, so that no late text is lost."""
 
 import datetime as dt
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum
 
 from knnreg.errors import DataError, listing, quoted
 from knnreg.io.notation import is_gap
@@ -16,14 +15,10 @@ from knnreg.tables.cells import EXACT_INTEGERS
 
 def read_workbook(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Sheet]:
     try:
-        # Some releases warn of a coming change to merged cells, which are not used here.
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            book = CalamineWorkbook.from_filelike(file)
-            names = [
-                each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet
-            ]
-            name = _choose(book, names, source, wanted)
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        book = CalamineWorkbook.from_filelike(file)
+        names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+        name = _choose(book, names, source, wanted)
+        rows, merged = _contents(book, name)
     except CalamineError as error:
         raise DataError(f"{source} cannot be opened as a workbook: {error}") from None
     source = f"{source}, sheet {quoted(name)}" if len(names) > 1 else source
@@ -36,6 +31,9 @@ def read_workbook(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Shee
         raise DataError(f"{source} is empty.")
     scores = [header_score(map(_text, row), wanted.names) for _, row in numbered[:HEAD]]
     (line, header), *body = numbered[scores.index(max(scores)) :]
+    for (top, left), (bottom, _) in merged:  # a cell merged down the rows holds for each of them
+        for row in rows[top + 1 : bottom + 1] if top >= line and left < len(header) else ():
+            row[left] = rows[top][left]
     filled = [
         column
         for column in zip(header, *(row for _, row in body), strict=True)
@@ -53,6 +51,16 @@ def read_workbook(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Shee
     yield Sheet(source, parsed, kept, lambda row: body[row][0], "row")
 
 
+def _contents(book: CalamineWorkbook, name: str) -> tuple[list[list[Any]], Sequence[Any]]:
+    """The rows, and the corners of merged ranges, which OpenDocument's reader does not give."""
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    return sheet.to_python(skip_empty_area=False), merged
+
+
 def _choose(book: CalamineWorkbook, names: list[str], source: str, wanted: Wanted) -> str:
     listed = listing([quoted(name) for name in names])
     if wanted.sheet is not None:
@@ -63,7 +71,7 @@ def _choose(book: CalamineWorkbook, names: list[str], source: str, wanted: Wante
         return names[0]
     matches = {}
     for name in names:
-        head = book.get_sheet_by_name(name).to_python(nrows=HEAD)
+        head = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=HEAD)
         matches[name] = max(
             (header_score(map(_text, row), wanted.names) for row in head), default=(0, 0)
         )
@@ -83,6 +91,12 @@ def _text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < EXACT_INTEGERS:
         return str(int(cell))
     return str(cell)
+
+
+def _unmistakable(cell: Any) -> str:
+    """A true number among text, spelled so that its point cannot pass for a thousands mark."""
+    text = _text(cell)
+    return text + "0" * (isinstance(cell, float) and text[-4:-3] == ".")
 
 
 def _series(column: Sequence[Any], *, keep_gaps: bool) -> pl.Series:
@@ -105,4 +119,5 @@ def _series(column: Sequence[Any], *, keep_gaps: bool) -> pl.Series:
         )
     if len(kinds) == 1:
         return pl.Series(cells)
-    return pl.Series([None if cell is None else _text(cell) for cell in cells], dtype=pl.String)
+    spell = _text if keep_gaps else _unmistakable
+    return pl.Series([None if cell is None else spell(cell) for cell in cells], dtype=pl.String)

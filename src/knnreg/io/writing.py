@@ -15,6 +15,7 @@ EXTENSIONS = {".csv": "csv", ".tsv": "tsv", ".json": "json", ".parquet": "parque
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
 WHOLE = r"^(0|-?[1-9][0-9]{0,14})$"
 PLAIN = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,20})?([eE][-+]?[0-9]{1,2})?$"
+SHORTEST = r"^-?(0|[1-9][0-9]{0,14})(\.([0-9]{0,19}[1-9]|0))?$"  # unlike 1.10 or 12E3
 FORMULA = r"^[\s]*[-+=@]"
 SIGNED_NUMBER = r"^\s*[-+][$€£0-9.,%\s]*([eE][-+]?[0-9]+)?$"
 
@@ -34,6 +35,8 @@ class Results:
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._batches: list[pl.DataFrame | Path] = []
         self.dropped: set[str] = set()
+        self.text: set[str] = set()  # the columns that are known to be text
+        self.numbers: set[str] = set()  # those that were used as numbers
         self.rows = 0
 
     def __enter__(self) -> Self:
@@ -61,13 +64,14 @@ class Results:
             frame = batch if isinstance(batch, pl.DataFrame) else pl.read_ipc(batch.read_bytes())
             yield frame.select([column for column in frame if column.name not in self.dropped])
 
-    def typed_batches(self, text: set[str]) -> Iterator[pl.DataFrame]:
+    def typed_batches(self) -> Iterator[pl.DataFrame]:
         """A column that was read as text becomes numbers only if that changes none of its cells."""
         patterns: dict[str, list[str]] = {}
         for batch in self.batches():
             for column in batch:
-                if column.dtype == pl.String and column.name not in text:
-                    fitting = patterns.get(column.name, [WHOLE, PLAIN])
+                if column.dtype == pl.String and column.name not in self.text:
+                    decimal = PLAIN if column.name in self.numbers else SHORTEST
+                    fitting = patterns.get(column.name, [WHOLE, decimal])
                     patterns[column.name] = [
                         each for each in fitting if column.str.contains(each).all()
                     ]
@@ -82,10 +86,10 @@ class Results:
             )
 
 
-def write_stream(results: Results, file: IO[bytes], form: str, text: set[str]) -> None:
+def write_stream(results: Results, file: IO[bytes], form: str) -> None:
     if form == "json":
         opening = b"[\n"
-        for batch in results.typed_batches(text):
+        for batch in results.typed_batches():
             if batch.height:
                 file.write(opening + batch.write_ndjson().encode().rstrip().replace(b"\n", b",\n"))
                 opening = b",\n"
@@ -125,31 +129,31 @@ def _inert(column: pl.Series) -> pl.Series:
     )
 
 
-def write_file(results: Results, path: str, text: set[str]) -> None:
+def write_file(results: Results, path: str) -> None:
     form = format_of(path)
-    writers: dict[str, Callable[[Results, Path, set[str]], None]] = {
+    writers: dict[str, Callable[[Results, Path], None]] = {
         "parquet": _write_parquet,
         "xlsx": _write_excel,
     }
     with replacing(path) as draft:
         if form in writers:
-            writers[form](results, draft, text)
+            writers[form](results, draft)
         else:
             with draft.open("wb") as file:
-                write_stream(results, file, form, text)
+                write_stream(results, file, form)
 
 
-def _write_parquet(results: Results, path: Path, text: set[str]) -> None:
+def _write_parquet(results: Results, path: Path) -> None:
     from polars.io.plugins import register_io_source
 
-    schema = next(results.typed_batches(text)).schema
+    schema = next(results.typed_batches()).schema
     try:
-        register_io_source(lambda *_: results.typed_batches(text), schema=schema).sink_parquet(path)
+        register_io_source(lambda *_: results.typed_batches(), schema=schema).sink_parquet(path)
     except pl.exceptions.PolarsError as error:  # as which it reports a full disk
         raise OSError(str(error).partition("\n")[0]) from None
 
 
-def _write_excel(results: Results, path: Path, text: set[str]) -> None:
+def _write_excel(results: Results, path: Path) -> None:
     import xlsxwriter
 
     names = next(results.batches()).columns
@@ -179,7 +183,7 @@ def _write_excel(results: Results, path: Path, text: set[str]) -> None:
             }
             sheet.write_row(0, 0, names, book.add_format({"bold": True}))
             sheet.set_column(0, len(names) - 1, 14)
-            for batch in results.typed_batches(text):
+            for batch in results.typed_batches():
                 columns = [_flat(column) for column in batch]
                 by_column = [formats.get(column.dtype.base_type()) for column in columns]
                 for cells in zip(*(column.to_list() for column in columns), strict=True):

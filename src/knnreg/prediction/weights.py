@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
-from knnreg.errors import QueryError, SettingError
+from knnreg.errors import NoExposureError, SettingError
 from knnreg.prediction.neighbors import Neighbors
 from knnreg.prediction.ties import Chosen, choose
 from knnreg.segments import Segments
@@ -33,6 +33,9 @@ RANK_WEIGHTS: dict[str, Callable[[Floats, int, Any], Floats]] = {
 
 WEIGHTS = ("uniform", "distance", *KERNELS, *RANK_WEIGHTS)
 RADIUS_WEIGHTS = ("uniform", "distance", *(name for name in KERNELS if name != "gaussian"))
+
+
+NO_EXPOSURE = "The rows that would decide {query} have no exposure. Drop the rows with none."
 
 
 class Weighting(NamedTuple):
@@ -66,8 +69,8 @@ def weigh(found: Neighbors, weighting: Weighting, context: Context) -> Chosen:
     if context.exposure is not None:
         exposure = context.exposure.take(neighbors.ids)
         weights = exposure if weights is None else weights * exposure
-        for i in neighbors.queries[neighbors.segments.sum(weights) == 0]:
-            raise QueryError("The neighbors of {query} have no exposure. Drop such rows.", int(i))
+        if queries := neighbors.queries[neighbors.segments.sum(weights) == 0].tolist():
+            raise NoExposureError(NO_EXPOSURE, min(queries), queries)
     return Chosen(neighbors, weights)
 
 

@@ -18,6 +18,7 @@ class Coded:
     codes: Ints
     levels: Sequence[Any]
     ordered: bool = False
+    stated: bool = False  # their type says that they are categories, not merely text
 
     def __len__(self) -> int:
         return len(self.codes)

@@ -1,6 +1,7 @@
 """What a training column holds, and how its cells become numbers and back."""
 
-from collections.abc import Hashable
+import re
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,11 @@ from knnreg.tables.cells import Cells, Coded, coded, is_missing
 from knnreg.tables.numbers import CellError, read_numbers, wrong_type
 
 UNSEEN = -1.0  # the code of a level that the training rows lack: it differs from every level
+NUMERAL = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
+STORED_AS_TEXT = (
+    "this column holds numbers stored as text. Convert them to numbers or, if they are codes, name "
+    "the column in `categorical`."
+)
 KINDS = ("number", "boolean", "category", "ordered", "empty", *times.TIME_KINDS)
 
 
@@ -94,6 +100,8 @@ def infer_column(cells: Cells, *, categorical: bool) -> tuple[Column, Cells]:
         cells = _hashable(cells)
         levels = tuple(level for level in cells.levels if not is_missing(level))
         kind = "ordered" if cells.ordered and not categorical else "category"
+        if not (categorical or cells.ordered or cells.stated):
+            _refuse_decimals_as_text(cells, levels)
         return (Column(kind, levels) if levels else EMPTY), cells
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "iufc":
         return (EMPTY if np.isnan(cells[0]) and np.isnan(cells).all() else NUMBERS), cells
@@ -109,7 +117,7 @@ def infer_column(cells: Cells, *, categorical: bool) -> tuple[Column, Cells]:
     if time_kind := times.time_kind(sample):
         return Column(time_kind, origin=times.origin_of(times.stamps(cells, time_kind))), cells
     if isinstance(sample, str | bytes):
-        column, text = infer_column(cells, categorical=True)
+        column, text = infer_column(_hashable(cells), categorical=False)
         if not all(isinstance(level, str | bytes) for level in column.levels):
             read_numbers(cells)  # names the first text among the numbers
         return column, text
@@ -137,8 +145,11 @@ def _refuse_numbers_as_text(cells: Array) -> None:
         cells.astype(np.float64)
     except ValueError:
         return
-    raise CellError(
-        0,
-        "this column holds numbers stored as text. Use a data frame or dtype=object to keep them "
-        "numbers, or name the column in `categorical`.",
-    )
+    raise CellError(0, STORED_AS_TEXT)
+
+
+def _refuse_decimals_as_text(cells: Coded, levels: Sequence[Any]) -> None:
+    """Whole numbers in text are usually codes, such as postal ones. Fractions seldom are."""
+    if all(isinstance(level, str) and NUMERAL.fullmatch(level) for level in levels):
+        for code in [code for code, level in enumerate(cells.levels) if "." in str(level)]:
+            raise CellError(int((cells.codes == code).argmax()), STORED_AS_TEXT)

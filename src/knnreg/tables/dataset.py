@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnreg.arrays import Array, Floats, Ints
+from knnreg.arrays import Array, Flags, Floats, Ints
 from knnreg.errors import DataError, counted
 from knnreg.tables.schema import Schema, infer_schema
 from knnreg.tables.sparse import read_sparse
@@ -57,6 +57,23 @@ class Dataset:
         if self.counts is None or self.exposure is None:
             return self.exposure if self.counts is None else self.counts
         return self.counts * self.exposure
+
+    @property
+    def weighty(self) -> "Dataset":
+        """Without the rows that have no weight."""
+        masses = self.masses
+        return self if masses is None or masses.all() else self.take(np.flatnonzero(masses))
+
+    def without(self, rows: Flags) -> "Dataset":
+        """These rows keep their positions, but count for nothing."""
+        counts = 1.0 if self.counts is None else self.counts
+        return replace(self, counts=np.where(rows, 0.0, counts))
+
+    @property
+    def typical_count(self) -> int:
+        """How many of the k places a row usually fills."""
+        counts = self.counts
+        return 1 if counts is None else max(1, int(min(counts[counts > 0].mean(), 2**40)))
 
     def require_weight(self) -> None:
         if self.masses is not None and not self.masses.any():

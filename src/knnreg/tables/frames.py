@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ def _pandas_cells(array: Any) -> Cells:
     if isinstance(dtype, np.dtype) or type(array) is pd.arrays.NumpyExtensionArray:
         return np.asarray(array)
     if isinstance(dtype, pd.CategoricalDtype):
-        return Coded(array.codes, dtype.categories.tolist(), bool(dtype.ordered))
+        return Coded(array.codes, dtype.categories.tolist(), bool(dtype.ordered), stated=True)
     if isinstance(dtype, pd.DatetimeTZDtype):
         return Zoned(np.asarray(array.tz_convert(None)))
     if isinstance(dtype, pd.PeriodDtype):
@@ -82,25 +83,25 @@ def _pandas_cells(array: Any) -> Cells:
 
 
 def _arrow_cells(column: Any) -> Cells:
-    pa = sys.modules["pyarrow"]
+    pa, stated = sys.modules["pyarrow"], True
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         if len(column) < 20:
             return coded(column.to_pylist())
-        column = column.dictionary_encode("encode")
+        # Gaps are quicker as a level, but chunks with such a level cannot be put together.
+        whole = getattr(column, "num_chunks", 1) == 1
+        column, stated = column.dictionary_encode("encode" if whole else "mask"), False
     if not pa.types.is_dictionary(column.type):
         import polars as pl
 
         return _polars_cells(pl.Series(column))
     if isinstance(column, pa.ChunkedArray):
+        if column.num_chunks > 1 and any(chunk.dictionary.null_count for chunk in column.chunks):
+            return replace(coded(column.to_pylist()), stated=True)
         whole = column.num_chunks == 1
         column = column.chunk(0) if whole else column.unify_dictionaries().combine_chunks()
-    indices = column.indices
-    codes = (
-        np.fmax(indices.to_numpy(False), -1).astype(np.intp)
-        if column.null_count
-        else indices.to_numpy()
-    )
-    return Coded(codes, column.dictionary.to_pylist(), column.type.ordered)
+    codes = column.indices.to_numpy(False)
+    codes = np.fmax(codes, -1).astype(np.intp) if column.null_count else codes
+    return Coded(codes, column.dictionary.to_pylist(), column.type.ordered, stated)
 
 
 def _polars_cells(series: Any) -> Cells:
@@ -116,7 +117,7 @@ def _polars_cells(series: Any) -> Cells:
         return objects(series.to_list()) if (np.abs(values) >= EXACT_INTEGERS).any() else values
     if dtype.base_type() in (pl.String, pl.Categorical):
         if len(series) < FEW:
-            return coded(series.to_list())
+            return replace(coded(series.to_list()), stated=dtype != pl.String)
         if dtype == pl.String:
             series = series.cast(pl.Categorical(pl.Categories.random()))
         levels = series.unique().drop_nulls().sort()
@@ -124,7 +125,7 @@ def _polars_cells(series: Any) -> Cells:
         places[levels.to_physical().to_numpy()] = np.arange(len(levels))
         physical = series.to_physical()
         physical = physical.fill_null(len(places) - 1) if series.has_nulls() else physical
-        return Coded(places.take(physical.to_numpy()), levels.to_list())
+        return Coded(places.take(physical.to_numpy()), levels.to_list(), stated=dtype != pl.String)
     if dtype == pl.Enum:
         return Coded(_enum_codes(series), dtype.categories.to_list(), ordered=True)
     if dtype == pl.Datetime and dtype.time_zone:

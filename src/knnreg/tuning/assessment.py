@@ -10,6 +10,7 @@ import numpy as np
 from knnreg.arrays import Floats
 from knnreg.errors import DataError, KnnregError
 from knnreg.model import Model
+from knnreg.retrieval import rows_available
 from knnreg.tables.dataset import Dataset
 from knnreg.tuning.folds import Split, Splits, make_folds, shuffled, within
 from knnreg.tuning.intervals import CALIBRATION_ROWS, Evidence, evidence_of
@@ -83,11 +84,12 @@ def assess(
     outer, random = outer_splits(len(data), plan, splits), np.random.default_rng(plan.seed)
     if not outer:
         raise DataError("There are too few rows to hold some out and tune on the rest. Add rows.")
-    tests, signs, predictions = [], [], []
+    plan, tests, signs, predictions = plan.forgiving, [], [], []
     for split in outer:
         (fold,) = make_folds(data, [split], distances="precomputed" in plan.metrics)
         fold = fold.sample(CALIBRATION_ROWS / len(fold.test), random)
-        tuned = tune(fold.train, plan, within(splits, split.train, len(data)), tick)
+        inner = within(splits, split.train, len(data))
+        tuned = tune(fold.train, _fitting(plan, fold.train, inner), inner, tick)
         signs.append(signs_of(tuned.model, fold.source(tuned.model)))
         textbook = Model.fit(fold.train, replace(plan.base, **tuned.textbook.settings))
         plain = textbook.predict(fold.source(textbook)).reshape(len(fold.test), -1)
@@ -108,6 +110,16 @@ def assess(
     evidence = Evidence(np.concatenate(signs)[answered], held.targets.T)
     own_score = float(score(plan.scoring, [held], [predicted[:, :1]]).mean[0])
     return Assessment(evidence, own_score, *_errors(held, predicted))
+
+
+def _fitting(plan: Plan, data: Dataset, splits: Splits) -> Plan:
+    """A k that suits the whole table may be too large for a part of it."""
+    if not plan.ks:
+        return plan
+    parts = [data] if splits is None else [data.take(train, values=False) for train, _ in splits]
+    own = np.arange(len(data)) if splits is None else None
+    most = max(1, int(min(rows_available(part, own) for part in parts)))
+    return replace(plan, ks=list(dict.fromkeys(min(k, most) for k in plan.ks)))
 
 
 def assess_stated(model: Model) -> Assessment | None:

@@ -8,9 +8,11 @@ import numpy as np
 
 from knnreg.arrays import Array, Ints
 from knnreg.errors import SettingError, counted
+from knnreg.geometry.duplicates import collapse
 from knnreg.model import Model
 from knnreg.sources import Source, training_source, values_source
 from knnreg.tables.dataset import Dataset
+from knnreg.tables.table import is_sparse
 
 
 class Split(NamedTuple):
@@ -42,12 +44,31 @@ def shuffled(rows: int, count: int, seed: int) -> list[Split]:
     return _by_label(labels, count)
 
 
-def grouped(groups: Ints, count: int) -> list[Split]:
+def grouped(groups: Ints, count: int | None = None) -> list[Split]:
     """No group is in two folds. The largest groups are dealt out first, back and forth."""
     _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        raise SettingError("Grouped folds need at least 2 groups, and all the rows are in one.")
+    count = count or min(5, len(sizes))
     _check_count(count, len(sizes), "group")
     turns = np.argsort(np.argsort(-sizes, kind="stable")) % (2 * count)
     return _by_label(np.minimum(turns, 2 * count - 1 - turns)[codes], count)
+
+
+def copies_caution(data: Dataset) -> str | None:
+    """Rows that repeat by chance differ in their targets now and then. Copies never do."""
+    if is_sparse(data.values) or len(np.unique(data.targets[0, :1000])) < 25:
+        return None
+    rows = np.hstack([data.values, data.targets.T])
+    copies = len(data) - len(collapse(rows, always=True)[0])
+    if copies < len(data) / 10:
+        return None
+    if copies < 0.9 * (len(data) - len(collapse(data.values, always=True)[0])):
+        return None
+    return (
+        f"{copies:,} of {len(data):,} rows are copies of others, target and all. Each predicts its "
+        "twin, so errors and intervals will be too small for rows that have none."
+    )
 
 
 def time_ordered(times: Array, count: int) -> list[Split]:

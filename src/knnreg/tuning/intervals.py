@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from knnreg.arrays import Floats
 from knnreg.errors import DataError, SettingError, counted
 from knnreg.model import Model
 from knnreg.retrieval import check_k
-from knnreg.tuning.folds import make_folds, sampled
+from knnreg.tuning.folds import Fold
 from knnreg.tuning.widths import PREDICTION, Widths, signs_of
 
 CALIBRATION_ROWS = 10_000
@@ -43,14 +43,14 @@ def evidence_of(model: Model) -> Evidence:
         return model.notes["assessment"]().evidence
     key = ("evidence", model.settings.weighting)
     if key not in model.notes:
-        (fold,) = sampled(
-            make_folds(model.data, None, distances=False),
-            CALIBRATION_ROWS,
-            np.random.default_rng(0),
-        )
+        everything = Fold(model.data, model.data, np.arange(len(model.data)))
+        fold = everything.sample(CALIBRATION_ROWS / len(model.data), np.random.default_rng(0))
+        assert fold.own is not None
         check_k(model.settings.n_neighbors, model.data, fold.own)
         forgiving = model.restated(ties="average") if model.settings.ties == "error" else model
-        signs = signs_of(forgiving, fold.source(model))
+        signs = forgiving.leaving_out(
+            fold.own, lambda model, source: signs_of(model, replace(source, lenient=True))
+        )
         answered = ~np.isnan(signs[:, 0, 0])
         model.notes[key] = Evidence(signs[answered], fold.test.targets.T[answered])
     return model.notes[key]
@@ -93,5 +93,5 @@ def bounds(model: Model, signs: Floats, level: float) -> Floats:
 
 def predict_interval(model: Model, X: Any, level: float) -> Floats:
     check_level(level, len(model.data))
-    results = bounds(model, signs_of(model, model.source(X)), level)
+    results = bounds(model, model.answers(X, signs_of), level)
     return results[..., 0] if model.data.flat else results

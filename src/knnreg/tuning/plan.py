@@ -34,6 +34,12 @@ class Plan:
         """The most rows that are predicted to score a candidate."""
         return self.max_queries or (LEARNING_QUERIES if self.learn else TEXTBOOK_QUERIES)
 
+    @property
+    def forgiving(self) -> "Plan":
+        """A tie among validation rows is no reason to stop."""
+        shared = replace(self.base, ties="average")
+        return replace(self, base=shared) if self.base.ties == "error" else self
+
     def __post_init__(self) -> None:
         for scheme in self.schemes or ():
             replace(self.base, weights=scheme)  # which checks it

@@ -70,8 +70,11 @@ def tune(
     data: Dataset, plan: Plan, splits: Splits, tick: Callable[[], None] = lambda: None
 ) -> Tuned:
     data.require_weight()
+    if data.exposure is not None and not data.exposure.all():  # or a small k could have no answer
+        data = data.without(data.exposure == 0)
     if len(data) < 2:
         raise DataError("Choosing k needs at least 2 rows, and there is 1 sample. State k instead.")
+    base, plan = plan.base, plan.forgiving
     tuner = _Tuner(plan, make_folds(data, splits, distances="precomputed" in plan.metrics), tick)
     geometries = [_suited(settings, data) for settings in plan.geometries()]
     for settings in geometries:
@@ -84,7 +87,7 @@ def tune(
     if plan.learn and enough and not is_sparse(data.values) and settings.metric != "precomputed":
         learned = tuner.try_learning(data, settings)
     best = tuner.best()
-    settings = replace(plan.base, **tuner.results[best].settings)
+    settings = replace(base, **tuner.results[best].settings)
     learns = settings.adjustment.active or settings.metric == "learned"
     model = Model.fit(data, settings, learned=learned if learns else None)
     return Tuned(
@@ -142,11 +145,15 @@ class _Tuner:
             self.results += self._score(settings, grid, models)
             return
         most = max(1, int(min(rows_available(fold.train, fold.own) for fold in self.folds)))
-        ks, results = sorted({min(k, most) for k in grid.ks}), []
+        unit = self.folds[0].train.typical_count
+        ks, results = sorted({min(k * unit, most) for k in grid.ks}), []
         adjusting = any(adjust.active for adjust in grid.adjusts)
         most = min(
             most,
-            MOST_PAIRS // (20 if adjusting else 1) // sum(len(fold.test) for fold in self.folds),
+            unit
+            * MOST_PAIRS
+            // (20 if adjusting else 1)
+            // sum(len(fold.test) for fold in self.folds),
         )
         while ks:
             results += self._score(settings, grid._replace(ks=ks), models)

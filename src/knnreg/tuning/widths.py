@@ -22,7 +22,8 @@ PRIOR = 20.0  # rows' worth of pull toward a width in proportion to the spread
 def signs_of(model: Model, source: Source) -> Floats:
     """For each query and target, the prediction and what hints at its error: SIGNS numbers."""
     own = model.settings.weighting
-    wide = Weighting(max(1, int(min(WIDE, rows_available(model.data, source.own)))), "triangular")
+    rows = min(WIDE * model.data.typical_count, rows_available(model.data, source.own))
+    wide = Weighting(max(1, int(rows)), "triangular")
     want = model.want(source, [own, wide])._replace(least=own.k)
     lookup = model.lookup(source, want, by_row=True)
     signs = np.full((source.size, len(lookup.targets), SIGNS), np.nan)
