@@ -334,11 +334,11 @@ def test_a_file_cut_at_commas_keeps_its_points_beside_a_table_with_decimal_comma
 
 def test_the_folders_of_a_partitioned_table_are_columns(tmp_path):
     root = tmp_path / "run=1" / "sales"
-    for city, x, price in (("a", 1, 10), ("b", 1.0, 20), ("b%20c", 1.0, 30)):
+    for city, x, price in (("a", 1, 10), ("b", 1.0, 20), ("c%20d", 1.0, 30)):
         (root / f"city={city}").mkdir(parents=True)
         pl.DataFrame({"x": [x, x], "Price": price}).write_parquet(root / f"city={city}/0.parquet")
     assert predictions(root, root, "-k", "1") == [10, 10, 20, 20, 30, 30]
-    assert predictions(root / "*/*.parquet", "--at=x=1", "--at=city=b c", "-k", "1") == [30]
+    assert predictions(root / "*/*.parquet", "--at=x=1", "--at=city=c d", "-k", "1") == [30]
 
 
 def test_the_queries_may_be_a_sheet_of_the_same_workbook(tmp_path):

@@ -16,7 +16,8 @@ from knnreg.sources import Batch, Source
 WIDE = 60  # neighbors whose spread is measured, whatever k is
 PREDICTION, SPREAD, BELOW, ABOVE, DISTANCE = range(5)
 SIGNS = 5
-PRIOR = 20.0  # rows' worth of pull toward a width in proportion to the spread
+TAIL, SOFTNESS = 0.05, 0.3
+PRIOR = 60.0  # rows' worth of pull toward a width in proportion to the spread
 
 
 def signs_of(model: Model, source: Source) -> Floats:
@@ -69,8 +70,10 @@ class Widths(NamedTuple):
         blank = cls(floors, levels, np.array(-np.inf), np.array(np.inf), np.empty(0))
         features = blank._features(signs)
         prior = np.array([[0, 0.2, 0.5, 0.1, 0, 0, 0], [0, 0.2, 0.1, 0.5, 0, 0, 0]])
-        sizes = [np.maximum(side * errors / typical, 0) + 0.05 for side in (-1, 1)]
-        fitted = [_gamma_regression(features, *each) for each in zip(sizes, prior, strict=True)]
+        fitted = [
+            _tail_regression(features, side * errors / typical, start)
+            for side, start in zip((-1, 1), prior, strict=True)
+        ]
         return cls(
             floors,
             levels,
@@ -91,14 +94,16 @@ class Widths(NamedTuple):
         return np.exp(np.einsum("ij,kj->ik", self._features(signs), self.coefficients))
 
 
-def _gamma_regression(features: Floats, sizes: Floats, prior: Floats) -> Floats:
-    """Fisher scoring, with a ridge toward the prior on all but the intercept."""
-    ridge = np.diag([1e-9, *[PRIOR] * (len(prior) - 1)])
+def _tail_regression(features: Floats, errors: Floats, prior: Floats) -> Floats:
+    """A smoothed quantile regression for the logarithm of the width that TAIL of the errors pass.
+
+    It takes damped Newton steps, with a ridge toward the prior on all but the intercept.
+    """
+    ridge, logs = np.diag([1e-9, *[PRIOR] * (len(prior) - 1)]), np.log(np.maximum(errors, 1e-9))
     coefficients, information = prior.copy(), features.T @ features + ridge
-    coefficients[0] = np.log(np.mean(sizes / np.exp(features @ prior)))
-    for _ in range(25):
-        ratios = np.minimum(sizes / np.exp(features @ coefficients), 8)  # no one row dominates
-        coefficients += np.linalg.solve(
-            information, features.T @ (ratios - 1) - ridge @ (coefficients - prior)
-        )
+    coefficients[0] = max(np.quantile(logs - features @ prior, 1 - TAIL), -7)
+    for _ in range(40):
+        beyond = (1 + np.tanh((logs - features @ coefficients) / SOFTNESS)) / 2
+        pull = features.T @ (beyond / TAIL - 1) * 0.4 - ridge @ (coefficients - prior)
+        coefficients += np.linalg.solve(information, pull) / 2
     return coefficients
