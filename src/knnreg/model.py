@@ -13,7 +13,7 @@ from knnreg.adjustment.lens import Lens
 from knnreg.arrays import Floats, Ints
 from knnreg.errors import LISTED, QueryError
 from knnreg.geometry.placement import NameRow
-from knnreg.geometry.space import Geometry
+from knnreg.geometry.space import Geometry, Queries
 from knnreg.locators import Locator, locate, training_row
 from knnreg.prediction.mean import weighted_mean
 from knnreg.prediction.neighbors import Neighbors
@@ -21,10 +21,13 @@ from knnreg.prediction.spread import standard_deviation, weighted_quantiles
 from knnreg.prediction.ties import RULES_BY_ROW, Chosen, naming_targets
 from knnreg.prediction.weights import Context, Weighting, weigh
 from knnreg.retrieval import Retrieval, Want, check_k
+from knnreg.search.contract import Neighborhoods
+from knnreg.search.planner import Planner
 from knnreg.segments import Segments
 from knnreg.settings import Settings, is_whole
 from knnreg.sources import Batch, Source, source_of, training_source
 from knnreg.tables.dataset import Dataset
+from knnreg.tables.schema import ALL
 from knnreg.tables.table import is_sparse
 from knnreg.training import Lookup, Training
 
@@ -133,7 +136,42 @@ class Model:
         return np.concatenate(parts)[folds[rows].argsort(kind="stable").argsort()]
 
     def predict(self, X: Any) -> Floats:
+        if X is not None and type(X) is not Source:
+            X = self.source(X)
+            if X.size == 1 and not self.learned and self.settings.radius is None:
+                values = X.values(ALL)
+                prediction = self._predict_one(self.locator.queries(values, X.name_row))
+                if prediction is not None:
+                    return prediction
+                X.values = lambda _: values
         return self.means(X, [self.settings.weighting])[:, 0]
+
+    def _predict_one(self, queries: Queries) -> Floats | None:
+        """The same steps with no batches, for an ordinary query. None for any other."""
+        locator, want, searcher = self.locator, self._want, self.locator.searcher
+        gappy = len(queries.blanks) or locator.blank(queries) is not None
+        if gappy or type(searcher) is not Planner:
+            return None
+        lookup = self.lookup(want, by_row=False, own=None)
+
+        def mean(found: Neighborhoods) -> Floats | None:
+            distances = locator.reported(found.distances)
+            if not distances[-1] < np.inf:
+                return None
+            (nearby,) = lookup.neighbors(Neighbors(*found[:3], distances), None)
+            near, weights = self.chosen(nearby, self.settings.weighting, queries, lookup)
+            means = [
+                weighted_mean(near.segments, lookup.targets[j].take(near.ids), weights)
+                for j in range(len(lookup.targets))
+            ]
+            return means[0] if self.data.flat else np.transpose(means)
+
+        return searcher.one(queries.points, want.rows, self.training.point_counts, mean)
+
+    @cached_property
+    def _want(self) -> Want:
+        check_k(self.settings.n_neighbors, self.data)
+        return Want(int(self.settings.weighting.rows_needed), int(self.settings.n_neighbors))
 
     def predict_path(self, X: Any, ks: Sequence[int]) -> Floats:
         """Predictions for each k, from one search."""
@@ -171,7 +209,7 @@ class Model:
 
         def work(model: Model, source: Source) -> Floats:
             want = model.want(source, weightings)
-            lookup = model.lookup(source, want, by_row=by_row)
+            lookup = model.lookup(want, by_row=by_row, own=source.own)
             results = np.empty((source.size, len(weightings), *shape, len(lookup.targets)))
             results.fill(np.nan)
 
@@ -196,13 +234,13 @@ class Model:
             check_k(weighting.k, self.data, source.own)
         return Want(max(int(w.rows_needed) for w in weightings), max(int(w.k) for w in weightings))
 
-    def lookup(self, source: Source, want: Want, *, by_row: bool) -> Lookup:
+    def lookup(self, want: Want, *, by_row: bool, own: Ints | None) -> Lookup:
         """Unless `by_row`, equal rows come as one entry wherever that gives the same mean."""
         if want.radius is None and self.settings.ties in RULES_BY_ROW:
             return self.training.by_row(want.rows + 1 + LISTED)
         if by_row or self.settings.adjustment.active:
             return self.training.by_row()
-        return self.training.by_group(leave_out=source.own is not None)
+        return self.training.by_group(leave_out=own is not None)
 
     def search(
         self,
@@ -216,11 +254,11 @@ class Model:
         )
 
     def chosen(
-        self, nearby: Neighbors, weighting: Weighting, batch: Batch, lookup: Lookup
+        self, nearby: Neighbors, weighting: Weighting, queries: Queries, lookup: Lookup
     ) -> Chosen:
-        def predictors(queries: Ints) -> Ints:
-            counts = self.locator.predictors(batch.queries)
-            return counts[queries] if batch.queries.own_factors else counts
+        def predictors(which: Ints) -> Ints:
+            counts = self.locator.predictors(queries)
+            return counts[which] if queries.own_factors else counts
 
         context = Context(predictors, lookup.exposure)
         if weighting.ties != "error":
@@ -236,7 +274,7 @@ class Model:
     def comparables(
         self, nearby: Neighbors, weighting: Weighting, batch: Batch, lookup: Lookup
     ) -> Comparables:
-        chosen, adjust = self.chosen(nearby, weighting, batch, lookup), self.settings.adjustment
+        chosen, adjust = self.chosen(nearby, weighting, batch.queries, lookup), self.settings.adjustment
         if self.adjuster is None or not adjust.active:
             targets = [each.take(chosen.neighbors.ids) for each in lookup.targets]
             return Comparables(chosen, targets, [None] * len(targets))

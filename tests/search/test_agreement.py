@@ -155,3 +155,25 @@ def test_a_tie_of_many_distinct_points_is_found_whole():
         with forced(path) as algorithm:
             model = KNeighborsRegressor(3, algorithm=algorithm).fit(corners, y)
             assert model.predict(np.full((2, 12), 0.5)).tolist() == [y.mean()] * 2
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("columns", [2, 5])
+def test_every_path_finds_the_same_nearest_row(shape, columns):
+    assert_paths_agree(*numbers(shape, np.random.default_rng(columns), 2500, 300, columns), 1)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"n_neighbors": 1}, {"weights": "triangular", "ties": "first"}, {"metric": "sqeuclidean"}],
+    ids=str,
+)
+def test_one_row_at_a_time_gives_the_bits_of_a_batch(shape, options):
+    X, y, Q = numbers(shape, np.random.default_rng(0), 2500, 30, 3)
+    for targets, counts in ((y, None), (np.column_stack([y, -y]), np.arange(2500) % 3)):
+        with forced("kd_tree") as algorithm:
+            model = KNeighborsRegressor(algorithm=algorithm, **options).fit(X, targets, counts)
+            together = model.predict(Q)
+        np.testing.assert_array_equal(np.concatenate([model.predict([q]) for q in Q]), together)
+        assert model._model.locator.searcher._walkers

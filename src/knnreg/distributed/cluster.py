@@ -8,7 +8,7 @@ from typing import Any
 import dask
 import numpy as np
 from dask.delayed import Delayed
-from distributed import Client, SchedulerPlugin, default_client, stealing
+from distributed import Client, SchedulerPlugin, default_client, futures_of, stealing, wait
 
 from knnreg.arrays import Floats
 from knnreg.errors import DataError, DataTypeError
@@ -58,6 +58,25 @@ class KeepShardsHome(SchedulerPlugin):  # type: ignore[misc]
                 if shard.prefix.name == SHARD and shard.who_has:
                     task.worker_restrictions = {worker.address for worker in shard.who_has}
                     task.loose_restrictions = True
+
+
+def spread_out(
+    tasks: Sequence[Delayed], inputs: Sequence[Delayed], sizes: Sequence[int]
+) -> Sequence[Delayed]:
+    """Run and keep each task beside its input, unless that worker has had its share."""
+    client = current_client()
+    threads = client.nthreads() if client else {}
+    if client is None or not threads:
+        return dask.persist(*tasks)
+    wait(inputs)
+    holders, share = client.who_has(futures_of(inputs)), sum(sizes) / sum(threads.values())
+    room, kept = {worker: share * count for worker, count in threads.items()}, []
+    for task, given, size in zip(tasks, inputs, sizes, strict=True):
+        near = [worker for worker in holders[given.key] if room.get(worker, 0) > size / 2]
+        worker = max(near or room, key=room.__getitem__)
+        room[worker] -= size
+        kept.append(client.persist(task, workers=[worker], allow_other_workers=True))
+    return kept
 
 
 def named(kind: str) -> dict[str, str]:

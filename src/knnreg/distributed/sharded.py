@@ -10,7 +10,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from knnreg.arrays import Floats, Ints
-from knnreg.distributed.cluster import SHARD, VISIT, KeepShardsHome, current_client, named, shared
+from knnreg.distributed.cluster import SHARD, VISIT, KeepShardsHome, current_client, named, shared, spread_out
 from knnreg.distributed.shard import Asked, Found, Shard, locator_of, merge, visit
 from knnreg.distributed.statistics import ShardedSummary, merge_schemas, recoded
 from knnreg.errors import DataError, QueryError, SettingError, quoted
@@ -68,11 +68,9 @@ class Sharded:
             or settings.algorithm == "hnsw"
         ):
             raise SettingError(
-                f"A sharded model cannot use metric={quoted(settings.metric)}, "
-                f"adjust={settings.adjust!r} "
-                f"and algorithm={quoted(settings.algorithm)} together: it needs an exact search, "
-                "no "
-                "adjustment, and a metric that the trees support."
+                "A sharded model needs an exact search, no adjustment, and a metric that the trees "
+                f"support; got algorithm={quoted(settings.algorithm)}, "
+                f"adjust={settings.adjust!r} and metric={quoted(settings.metric)}."
             )
         settings = replace(settings, n_jobs=settings.n_jobs or 1)  # Dask runs a task on each thread
         if client := current_client():
@@ -93,8 +91,10 @@ class Sharded:
             shared((settings, geometry)),
         )
         weighted = [i for i, (_, outline) in enumerate(kept) if outline.total]
-        shards = dask.persist(
-            *(dask.delayed(_shard)(coded[i], fixed, starts[i], **named(SHARD)) for i in weighted)
+        shards = spread_out(
+            [dask.delayed(_shard)(coded[i], fixed, starts[i], **named(SHARD)) for i in weighted],
+            [coded[i] for i in weighted],
+            [kept[i][1].rows for i in weighted],
         )
         sample, _ = _sample(shards, SCOUTS / starts[-1], 0)
         first = replace(

@@ -25,6 +25,14 @@ def new_candidates(queries: int, room: int) -> Candidates:
     return Candidates(np.empty(room, np.int64), np.zeros(queries + 1, np.int64))
 
 
+def room_for(k: int, space: Space) -> int:
+    return 2 * min(k, len(space.points)) + SPARE
+
+
+def new_scratch(room: int) -> Scratch:
+    return Scratch(np.empty(room), np.empty(room, np.float32), np.empty((2, room), np.int32))
+
+
 def first_candidates(candidates: Candidates, answered: int) -> Candidates:
     points, bounds = candidates
     return Candidates(points[: bounds[answered]], bounds[: answered + 1])
@@ -45,8 +53,7 @@ def refined(
 ) -> Neighborhoods:
     """`room` exceeds the longest list of candidates by two vectors."""
     distances = np.empty(len(found.points))
-    scratch = Scratch(np.empty(room), np.empty(room, np.float32), np.empty((2, room), np.int32))
-    refine(space, goal, queries, visits, found, distances, scratch)
+    refine(space, goal, queries, visits, found, distances, new_scratch(room))
     size = found.bounds[-1]
     return Neighborhoods(
         visits & QUERY_MASK, Segments(found.bounds), found.points[:size], distances[:size]
@@ -67,7 +74,7 @@ class CompiledFinder(ABC):
     def find(self, queries: Queries, goal: Goal) -> Iterator[Neighborhoods]:
         visits, propose = self.start(queries, goal)
         visits = in_order(visits)
-        room = least_room = 2 * min(self.k, len(self.space.points)) + SPARE
+        room = least_room = room_for(self.k, self.space)
         while len(visits):
             candidates = propose(visits[: max(1, CHUNK // self.k)], room)
             answered, proposed = len(candidates.bounds) - 1, len(candidates.points)

@@ -1,19 +1,24 @@
 """Picks a search for each job, and builds its index when it is first needed."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from knnreg.arrays import Floats
 from knnreg.geometry.distance import NUMBER, Metric
 from knnreg.search import warmup
 from knnreg.search.batches import run_job
-from knnreg.search.contract import Finder, Job, Space
+from knnreg.search.contract import Finder, Job, Neighborhoods, Space
 from knnreg.search.exhaustive import Exhaustive, estimated_seconds
 from knnreg.search.threads import thread_count
 
 if TYPE_CHECKING:
     from knnreg.search.kernels.line import Line
     from knnreg.search.tree_search import Method, SharpeningIndex
+    from knnreg.search.walker import Walker
+
+Result = TypeVar("Result")
 
 TREES = ("kd_tree", "ball_tree")
 ALGORITHMS = ("auto", *TREES, "brute", "hnsw")
@@ -36,6 +41,7 @@ class Planner:
         self._index: SharpeningIndex | None = None
         self._methods: dict[int, Method] = {}
         self._queries = 0
+        self._walkers: list[tuple[int, Walker]] = []  # that are idle, each with its number of rows
         self._is_line = (
             algorithm == "auto" and metric.kinds.tolist() == [NUMBER] and not space.gappy[0]
         )
@@ -62,6 +68,29 @@ class Planner:
 
         seconds = estimated_seconds(self.space, count, job.k)
         warmup.run(seconds, with_kernels, with_numpy)
+
+    def one(
+        self, point: Floats, rows: int, counts: Floats, use: Callable[[Neighborhoods], Result]
+    ) -> Result | None:
+        """A short cut for one query with no gaps, once there is a tree. None if it is not taken."""
+        if self._index is None or self._index.kind == "unsorted" or self.algorithm == "brute":
+            return None
+        index = self._index.current
+        try:
+            wanted, walker = self._walkers.pop()
+        except IndexError:
+            wanted = 0
+        if wanted != rows or walker.index is not index or walker.counts is not counts:
+            from knnreg.search.walker import Walker
+
+            try:
+                walker = Walker(index, rows, counts)
+            except warmup.NotCompiledError:
+                return None
+        found = None if index.globe else walker.find(point)
+        result = found and use(found)
+        self._walkers.append((rows, walker))
+        return result
 
     def _compiled(self, job: Job) -> Finder:
         from knnreg.search import sorted_line, tree_search
@@ -91,4 +120,4 @@ class Planner:
 
 
 def _writable(array: Any) -> Any:
-    return np.require(array, requirements=["C", "W", "E"])
+    return array if type(array) is np.ndarray and array.flags.carray else np.array(array, order="C")

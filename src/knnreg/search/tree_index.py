@@ -102,13 +102,12 @@ def build_index(space: Space, precision: Precision, threads: int, kind: str) -> 
     count, columns = space.points.shape
     threads = threads if count * max(1, columns // 4) >= THREADED else 1
     frame, screen = screening.screen_for(space, precision)
-    leaf = 32 * RUN if kind == "unsorted" else RUN if columns <= 6 else 2 * RUN
+    leaf = (32 if kind == "unsorted" else 2) * RUN
     splits = _split(_rows(space, frame, kind), leaf, threads)
     router, shape, height = _arrange(splits)
 
     blocks, leaves, nodes = int(shape.leaf_blocks[-1]), len(shape.leaf_lanes), len(shape.node_lanes)
     coordinates = _aligned((blocks + RUN // LANES, columns, LANES), precision)
-    coordinates[blocks:] = 0
     packed = layout.Blocks(
         coordinates,
         np.empty(blocks * LANES, np.int32),
@@ -120,6 +119,7 @@ def build_index(space: Space, precision: Precision, threads: int, kind: str) -> 
         shares(leaves, threads),
         threads,
     )
+    coordinates[blocks:] = coordinates[blocks - 1]  # a run may read these, so they are real points
     layout.enclose_nodes(shape, packed)
     balls = np.zeros((nodes if kind == "balls" else 0, columns + 1, LANES), precision)
     if len(balls):

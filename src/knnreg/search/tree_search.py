@@ -43,7 +43,7 @@ Cost is in the time that a scan takes over one coordinate of one block.
 """
 
 
-def _workspace(index: TreeIndex, queries: int, room: int) -> Workspace:
+def new_workspace(index: TreeIndex, queries: int, room: int) -> Workspace:
     counts = np.empty(room, index.precision)
     counts.fill(1)
     return Workspace(
@@ -51,12 +51,15 @@ def _workspace(index: TreeIndex, queries: int, room: int) -> Workspace:
     )
 
 
+def new_path(index: TreeIndex) -> Path:
+    return Path(np.empty(index.height * LANES, index.precision), np.empty(index.height, np.int64))
+
+
 def descend(request: Request, visits: Ints, room: int) -> tuple[Candidates, float]:
     index, goal, tree, probes = request
     out = new_candidates(len(visits), max(room, min(CHUNK, room * len(visits))))
-    path = Path(np.empty(index.height * LANES, index.precision), np.empty(index.height, np.int64))
     answered, blocks = search_tree(
-        tree, goal, probes, visits, _workspace(index, 1, room), path, out
+        tree, goal, probes, visits, new_workspace(index, 1, room), new_path(index), out
     )
     return first_candidates(out, answered), blocks * (1.5 * tree.screen.columns + 14) / max(
         answered, 1
@@ -83,7 +86,7 @@ def sweep(request: Request, visits: Ints, room: int) -> tuple[Candidates, float]
         marks=np.empty(scan.GROUP * PANEL, np.uint8),
         pairs=np.empty(lanes * scan.CROWDED, np.int32),
     )
-    state = scan.Scan(tree, panels, goal, probes, _workspace(index, len(visits), room), batch)
+    state = scan.Scan(tree, panels, goal, probes, new_workspace(index, len(visits), room), batch)
     out = new_candidates(len(visits), room * len(visits))
     answered, compared, sifted = scan.scan_panels(state, visits, out)
     cost = (compared + sifted / DIGITS) * (tree.screen.columns + 3) / len(visits)

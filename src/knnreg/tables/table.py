@@ -79,15 +79,13 @@ def check_width(width: int, expected: int) -> None:
 
 
 def check_shape(role: str, rows: int, columns: int) -> None:
-    for count, noun, fault in (
-        (rows, "sample", "is empty"),
-        (columns, "feature", "has no columns"),
-    ):
-        if not count:
-            raise DataError(
-                f"{role} {fault}. Found array with 0 {noun}(s) (shape=({rows}, {columns})) while a "
-                "minimum of 1 is required."
-            )
+    if rows and columns:
+        return
+    noun, fault = ("feature", "has no columns") if rows else ("sample", "is empty")
+    raise DataError(
+        f"{role} {fault}. Found array with 0 {noun}(s) (shape=({rows}, {columns})) while a "
+        "minimum of 1 is required."
+    )
 
 
 def is_sparse(data: Any) -> bool:

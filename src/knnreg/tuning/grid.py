@@ -45,7 +45,7 @@ def predict_grid(model: Model, source: Source, grid: Grid) -> Floats:
         model.want(source, [w for some in weightings for w in some]),
         any(a.active for a in grid.adjusts),
     )
-    lookup = model.lookup(source, want, by_row=adjusting)
+    lookup = model.lookup(want, by_row=adjusting, own=source.own)
     context = Context(lambda queries: queries, lookup.exposure)
     results = np.full((source.size, len(grid.candidates()), len(lookup.targets)), np.nan)
 
@@ -56,7 +56,7 @@ def predict_grid(model: Model, source: Source, grid: Grid) -> Floats:
                 yield running_means(nearby, grid.ks, some[0], context, lookup.targets)
                 continue
             for weighting in some:
-                chosen = neighbors, weights = model.chosen(nearby, weighting, batch, lookup)
+                chosen = neighbors, weights = model.chosen(nearby, weighting, batch.queries, lookup)
                 if adjusting:
                     places = neighbors.segments.positions_from(nearby.segments.starts)
                     adjusts = grid.adjusts_for(weighting.k, weighting.scheme)

@@ -26,7 +26,7 @@ def signs_of(model: Model, source: Source) -> Floats:
     rows = min(WIDE * model.data.typical_count, rows_available(model.data, source.own))
     wide = Weighting(max(1, int(rows)), "triangular")
     want = model.want(source, [own, wide])._replace(least=own.k)
-    lookup = model.lookup(source, want, by_row=True)
+    lookup = model.lookup(want, by_row=True, own=source.own)
     signs = np.full((source.size, len(lookup.targets), SIGNS), np.nan)
 
     def consume(nearby: Neighbors, batch: Batch) -> None:

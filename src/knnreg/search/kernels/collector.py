@@ -154,6 +154,13 @@ def kth_of_few(collector: Collector, size: int, k: int) -> float:
     return lowest(minimum(minimum(a, b), minimum(c, d)))
 
 
+@inline
+def limit_from(screen: Screen, collector: Collector, kth: float) -> float:
+    """No neighbor has a larger total, given one that is no smaller than the k-th."""
+    limit = widen(screen.norm, kth, collector.terms[MARGIN], collector.terms[STRETCH])
+    return limit if kth < screen.ceiling else np.inf
+
+
 @helper
 def thin(screen: Screen, goal: Goal, collector: Collector, size: int) -> tuple[int, float]:
     """Drop candidates that cannot be neighbors. Returns how many stay, and the limit on more."""
@@ -168,9 +175,9 @@ def thin(screen: Screen, goal: Goal, collector: Collector, size: int) -> tuple[i
     store(totals, size, filled(totals, np.nan))  # fills the last vector; fails every comparison
     few = size <= FEW and k > 1 and not len(goal.counts)
     kth = kth_of_few(collector, size, int(k)) if few else bound_kth(collector, size, k)
-    if not kth < screen.ceiling:
-        return size, np.inf
-    limit = widen(screen.norm, kth, collector.terms[MARGIN], collector.terms[STRETCH])
+    limit = limit_from(screen, collector, kth)
+    if limit == np.inf:
+        return size, limit
     kept = 0
     for i in range(0, size, LANES):
         total = load(totals, i)

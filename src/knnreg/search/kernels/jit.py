@@ -1,6 +1,7 @@
 """How functions are compiled and cached."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -39,6 +40,14 @@ def kernel(function: Function) -> Function:
     with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def prepared(compiled: Any, *arguments: Any) -> Callable[[], Any]:
+    """A kernel bound to its arguments, whose types need then never be looked up again."""
+    version = compiled.overloads.get(tuple(map(numba.typeof, arguments)))
+    if version is None:
+        raise warmup.NotCompiledError
+    return functools.partial(version.entry_point, *arguments)
 
 
 def helper(function: Function) -> Function:

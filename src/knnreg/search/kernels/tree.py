@@ -14,6 +14,7 @@ from knnreg.search.kernels.collector import (
     append,
     collector_of,
     hand_over,
+    limit_from,
     next_thinning,
     opening,
     thin,
@@ -32,6 +33,7 @@ from knnreg.search.kernels.simd import (
     lanes_of,
     load,
     lowest,
+    minimum,
     store,
     where,
 )
@@ -93,10 +95,13 @@ def visit_points(
     block: int,
     count: int,
     collector: Collector,
-    state: tuple[int, float],
-) -> int:
-    """Offer up to RUN points, from `block` on, to a collector of this size and limit."""
-    size, limit = state
+    state: tuple[int, float, bool],
+) -> tuple[int, float]:
+    """Offer up to RUN points, from `block` on, to a collector of this size and limit.
+
+    If only the nearest is wanted, any point at all gives a limit, so none need be counted.
+    """
+    size, limit, nearest_only = state
     step = tree.screen.columns * LANES
     first, third = (
         at(tree.blocks.coordinates, block * step),
@@ -105,6 +110,8 @@ def visit_points(
     a, b, c, d = compare(tree.screen, (first, third, first, third), (query, query, query, query))[
         :4
     ]
+    if nearest_only:
+        limit = min(limit, limit_from(tree.screen, collector, lowest(minimum(minimum(a, b), minimum(c, d)))))
     near = (
         bits(a <= limit) | bits(b <= limit) << 8 | bits(c <= limit) << 16 | bits(d <= limit) << 24
     )
@@ -115,7 +122,7 @@ def visit_points(
         size = append(collector, size, b, near >> 8 & 255, slot + 8)
         size = append(collector, size, c, near >> 16 & 255, slot + 16)
         size = append(collector, size, d, near >> 24, slot + 24)
-    return size
+    return size, limit
 
 
 @inline
@@ -127,6 +134,9 @@ def collect(
     bounds, nodes, starts = at(path.bounds, 0), at(path.nodes, 0), at(shape.leaf_starts, 0)
     size = thinned = 0
     due, limit = opening(tree.screen, goal, collector)
+    nearest_only = due == 1 and not len(goal.counts)
+    if nearest_only:
+        thinned, due = 1, RUN
     child, climbed, depth, work = ~home, int(at(shape.leaf_lanes, 0)[home]), 0, 0
     unvisited = 255
     while True:
@@ -138,7 +148,8 @@ def collect(
             while count > 0:
                 if size + 2 * RUN + LANES > room:
                     return -1, work
-                size = visit_points(tree, query, block, min(count, RUN), collector, (size, limit))
+                state = (size, limit, nearest_only)
+                size, limit = visit_points(tree, query, block, min(count, RUN), collector, state)
                 block, count, work = block + RUN // LANES, count - RUN, work + RUN // LANES
                 if size >= due:
                     size, limit = thin(tree.screen, goal, collector, size)
