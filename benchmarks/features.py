@@ -275,6 +275,10 @@ def files(board, options):
         board.race(
             f"file: read 1,000,000 rows of {name}", read, "Polars", partial(pl.read_csv, path)
         )
+        texts = {name: pl.Categorical for name, kind in table.schema.items() if kind == pl.String}
+        if texts:
+            coding = partial(pl.read_csv, path, schema_overrides=texts)
+            board.race(f"file: read and code {name}", read, "Polars, to categories", coding)
 
     def write():
         with Results() as results:
@@ -334,7 +338,7 @@ def command(board, options):
 
 
 def first_use(board, options):
-    for columns in (3, 32):
+    for columns in (3, 8, 32):
         script = (
             "import os, tempfile, time; os.environ['NUMBA_CACHE_DIR'] = (folder := "
             "tempfile.TemporaryDirectory()).name;"

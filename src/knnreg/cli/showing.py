@@ -67,9 +67,9 @@ def deliver_document(
     if form == "json":
         deliver(json.dumps(record(), indent=2, default=str) + "\n", path)
     elif form == "csv":
-        from knnreg.io.writing import as_csv
+        from knnreg.io.writing import for_csv
 
-        deliver(as_csv(frame(), header=True), path)
+        deliver(for_csv(frame()).write_csv(), path)
     elif form == "table" and path is None:
         terminal.show(blocks)
     else:

@@ -10,7 +10,15 @@ import numpy as np
 from dask.delayed import Delayed
 
 from knnreg.arrays import Floats, Ints
-from knnreg.distributed.cluster import SHARD, VISIT, KeepShardsHome, current_client, named, shared, spread_out
+from knnreg.distributed.cluster import (
+    SHARD,
+    VISIT,
+    KeepShardsHome,
+    current_client,
+    named,
+    shared,
+    spread_out,
+)
 from knnreg.distributed.shard import Asked, Found, Shard, locator_of, merge, visit
 from knnreg.distributed.statistics import ShardedSummary, merge_schemas, recoded
 from knnreg.errors import DataError, QueryError, SettingError, quoted

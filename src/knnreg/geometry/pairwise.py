@@ -104,7 +104,7 @@ def _checked(table: Floats) -> Floats:
 
 
 def check_distances(matrix: Any, name_row: Callable[[int], str]) -> None:
-    for row in (matrix < 0).nonzero()[0]:
+    for row in (matrix < 0).nonzero()[0] if matrix.min() < 0 else ():
         raise DataError(
             f"Negative values in data passed to precomputed distance matrix, in {name_row(row)}."
         )

@@ -88,7 +88,7 @@ def no_such_column(name: str, names: Sequence[str], source: str) -> DataError:
 
 def header_score(row: Iterable[str], names: Sequence[str]) -> tuple[int, int]:
     """The header has the most of the names; a title that repeats one has fewer cells."""
-    keys = [key(cell) for cell in row]
+    keys = [cell if cell.isdigit() else key(cell) for cell in row]
     return len(set(keys) & set(map(key, names))), sum(map(bool, keys))
 
 

@@ -1,5 +1,6 @@
 """Writes results as CSV, JSON, Parquet or Excel. The query's own cells go back as they came."""
 
+import io
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -96,15 +97,18 @@ def write_stream(results: Results, file: IO[bytes], form: str) -> None:
         file.write(b"[]\n" if opening == b"[\n" else b"\n]\n")
         return
     for i, batch in enumerate(results.batches()):
-        file.write(as_csv(batch, header=i == 0, separator="\t" if form == "tsv" else ",").encode())
+        text = io.BytesIO()
+        for_csv(batch).write_csv(
+            text, include_header=i == 0, separator="\t" if form == "tsv" else ","
+        )
+        file.write(text.getvalue())
 
 
-def as_csv(frame: pl.DataFrame, *, header: bool, separator: str = ",") -> str:
+def for_csv(frame: pl.DataFrame) -> pl.DataFrame:
     names = _inert(pl.Series(frame.columns, dtype=pl.String))
-    inert = pl.DataFrame(
+    return pl.DataFrame(
         {name: _inert(_flat(column)) for name, column in zip(names, frame, strict=True)}
     )
-    return inert.write_csv(include_header=header, separator=separator)
 
 
 def _flat(column: pl.Series) -> pl.Series:

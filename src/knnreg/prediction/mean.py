@@ -15,7 +15,9 @@ def weighted_mean(segments: Segments, targets: Floats, weights: Floats | None) -
     if len(targets) == len(starts):
         return targets
     lone = len(starts) == 1  # then plain numbers serve, which are quicker than arrays of one
-    totals: Any = (len(targets) if lone else segments.lengths) if weights is None else segments.sum(weights)
+    totals: Any = (
+        (len(targets) if lone else segments.lengths) if weights is None else segments.sum(weights)
+    )
     means = np.add.reduceat(targets if weights is None else targets * weights, starts) / totals
     if weights is None:  # rounding takes a plain mean out of range only if all are nearly equal
         mean, first = (means[0], targets[0]) if lone else (means, targets.take(starts))

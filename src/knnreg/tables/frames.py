@@ -10,7 +10,7 @@ import numpy as np
 from knnreg.arrays import Array
 from knnreg.tables.cells import EXACT_INTEGERS, Cells, Coded, Zoned, coded, objects
 
-FEW = 2000  # cells; for fewer, a Python loop costs less than a call into Polars
+FEW = 1000  # cells; for fewer, a Python loop costs less than a call into Polars
 
 
 class Frame(NamedTuple):
@@ -116,16 +116,8 @@ def _polars_cells(series: Any) -> Cells:
         values = series.cast(pl.Float64).to_numpy()
         return objects(series.to_list()) if (np.abs(values) >= EXACT_INTEGERS).any() else values
     if dtype.base_type() in (pl.String, pl.Categorical):
-        if len(series) < FEW:
-            return replace(coded(series.to_list()), stated=dtype != pl.String)
-        if dtype == pl.String:
-            series = series.cast(pl.Categorical(pl.Categories.random()))
-        levels = series.unique().drop_nulls().sort()
-        places = np.full(int(levels.to_physical().max() or 0) + 2, -1, np.int32)
-        places[levels.to_physical().to_numpy()] = np.arange(len(levels))
-        physical = series.to_physical()
-        physical = physical.fill_null(len(places) - 1) if series.has_nulls() else physical
-        return Coded(places.take(physical.to_numpy()), levels.to_list(), stated=dtype != pl.String)
+        found = coded(series.to_list()) if len(series) < FEW else _polars_levels(series)
+        return replace(found, stated=dtype != pl.String)
     if dtype == pl.Enum:
         return Coded(_enum_codes(series), dtype.categories.to_list(), ordered=True)
     if dtype == pl.Datetime and dtype.time_zone:
@@ -135,6 +127,25 @@ def _polars_cells(series: Any) -> Cells:
     if dtype == pl.Time:
         return series.cast(pl.Duration("ns")).to_numpy()
     return objects(series.to_list())
+
+
+def _polars_levels(series: Any) -> Coded:
+    """Polars numbers levels as its threads meet them, so they are numbered afresh, in order."""
+    pl = sys.modules["polars"]
+    if series.dtype == pl.String:
+        series = series.cast(pl.Categorical(pl.Categories.random()))
+    physical = series.to_physical().to_numpy()
+    if physical.dtype.kind == "f":  # it has gaps
+        physical = np.fmax(physical + 1, 0)
+    physical = physical.astype(np.intp)
+    places = np.full(physical.max() + 1, -1, np.int32)
+    places[physical] = np.arange(len(physical), dtype=np.int32)
+    used = np.flatnonzero(places >= 0)
+    levels = series.gather(places[used]).to_list()
+    ordered = sorted(level for level in levels if level is not None)
+    ranks = {level: rank for rank, level in enumerate(ordered)}
+    places[used] = [ranks.get(level, -1) for level in levels]
+    return Coded(places.take(physical), ordered)
 
 
 def _enum_codes(series: Any) -> Array:

@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import event, types
 
 from knnreg.search import warmup
 
@@ -50,25 +51,44 @@ def prepared(compiled: Any, *arguments: Any) -> Callable[[], Any]:
     return functools.partial(version.entry_point, *arguments)
 
 
+def _unspecialized(compiled: Any) -> Any:
+    """Numba would compile it afresh for each constant, and each width of integer, it is given."""
+    template = compiled.get_call_template
+
+    def general(kind: Any) -> Any:
+        if type(kind) in (types.Tuple, types.UniTuple):
+            return types.BaseTuple.from_types([general(each) for each in kind])
+        return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)
+
+    compiled.get_call_template = lambda args, kws: template(tuple(map(general, args)), kws)
+    return compiled
+
+
 def helper(function: Function) -> Function:
     """A function that only kernels call."""
-    return cast(Function, numba.njit(**HELPER_OPTIONS)(function))
+    return cast(Function, _unspecialized(numba.njit(**HELPER_OPTIONS)(function)))
 
 
 def inline(function: Function) -> Function:
     """A helper for hot loops, which costs no call."""
-    return cast(Function, numba.njit(**INLINE_OPTIONS)(function))
+    return cast(Function, _unspecialized(numba.njit(**INLINE_OPTIONS)(function)))
 
 
 class _CompilationListener(event.Listener):  # type: ignore[misc]
     """Numba raises this event only after it has looked in the cache and found nothing."""
 
+    collecting = False
+
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST):
             warmup.before_compiling()
+            self.collecting = gc.isenabled()
+            gc.disable()  # collections would take a sixth of the time
 
     def on_end(self, ended: Any) -> None:
-        pass
+        if ended.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST) and self.collecting:
+            self.collecting = False
+            gc.enable()
 
 
 event.register("numba:compile", _CompilationListener())

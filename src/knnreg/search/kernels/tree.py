@@ -111,7 +111,9 @@ def visit_points(
         :4
     ]
     if nearest_only:
-        limit = min(limit, limit_from(tree.screen, collector, lowest(minimum(minimum(a, b), minimum(c, d)))))
+        limit = min(
+            limit, limit_from(tree.screen, collector, lowest(minimum(minimum(a, b), minimum(c, d))))
+        )
     near = (
         bits(a <= limit) | bits(b <= limit) << 8 | bits(c <= limit) << 16 | bits(d <= limit) << 24
     )
