@@ -1,6 +1,6 @@
 """Makes real sentence embeddings for features.py, of the sentences in Python's own docstrings.
 
-pip install onnxruntime tokenizers huggingface_hub
+pip install onnxruntime "tokenizers>=1" huggingface_hub
 python benchmarks/embed.py embeddings.npy
 """
 
@@ -35,11 +35,11 @@ def sentences():
 
 
 def main():
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
     session, vectors = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx")), []
     texts = sorted(sentences(), key=len)
     for start in range(0, len(texts), 128):
-        batch = tokenizer.encode_batch(texts[start : start + 128])
+        batch = [tokenizer.encode(text) for text in texts[start : start + 128]]
         ids = np.zeros((len(batch), max(len(each.ids) for each in batch)), np.int64)
         for row, each in zip(ids, batch, strict=True):
             row[: len(each.ids)] = each.ids

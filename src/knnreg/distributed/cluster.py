@@ -66,7 +66,7 @@ def spread_out(
     """Run and keep each task beside its input, unless that worker has had its share."""
     client = current_client()
     threads = client.nthreads() if client else {}
-    if client is None or not threads:
+    if client is None or not threads or not futures_of(inputs):
         return dask.persist(*tasks)
     wait(inputs)
     holders, share = client.who_has(futures_of(inputs)), sum(sizes) / sum(threads.values())

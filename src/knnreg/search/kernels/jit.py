@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event, types
+from numba.core import event
 
 from knnreg.search import warmup
 
@@ -54,6 +54,7 @@ def prepared(compiled: Any, *arguments: Any) -> Callable[[], Any]:
 def _unspecialized(compiled: Any) -> Any:
     """Numba would compile it afresh for each constant, and each width of integer, it is given."""
     template = compiled.get_call_template
+    types: Any = numba.types
 
     def general(kind: Any) -> Any:
         if type(kind) in (types.Tuple, types.UniTuple):
