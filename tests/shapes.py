@@ -16,8 +16,12 @@ SHAPES = {
 }
 
 
-def numbers(shape, random, rows, queries, columns):
+def numbers(shape, random, rows, queries, columns, scale=None):
     table = SHAPES[shape](random, (rows + queries, columns))
+    if scale and shape == "far clusters":
+        # Its spreads differ by less than the rounding of fractions so large. That makes ties by
+        # the definition, which the oracle cannot see. Whole numbers carry no rounding.
+        table *= 4
     return table[:rows], random.integers(-50, 200, rows).astype(float), table[rows:]
 
 

@@ -37,7 +37,7 @@ def on_every_path(p, predict):
 def test_numeric_tables(seed, shape, columns, p, scale, weights, ties, weighted):
     # With p = 20, one small gap beside a large one is beyond the digits of float64.
     random, columns = np.random.default_rng(seed), 1 if p == 20 else columns
-    X, y, Q = numbers(shape, random, random.integers(2, 120), 3, columns)
+    X, y, Q = numbers(shape, random, random.integers(2, 120), 3, columns, scale)
     k = int(min(random.choice([1, 2, 5, 12, 200]), len(X)))
     by_column = random.choice([0.5, 1, 2, 3], columns).tolist() if weighted else None
     oracle = Oracle(X.tolist(), y.tolist(), p, scale, by_column)
@@ -122,7 +122,7 @@ def test_metrics_over_shared_columns(seed, metric, weights):
 @given(seeds, shapes, st.integers(1, 3), scales, schemes, rules, st.booleans())
 def test_counts_and_exposure(seed, shape, columns, scale, weights, ties, exposed):
     random = np.random.default_rng(seed)
-    X, y, Q = numbers(shape, random, 70, 3, columns)
+    X, y, Q = numbers(shape, random, 70, 3, columns, scale)
     # Which row a quartile falls in can hang on the last digit of a sum of tenths.
     counts = random.choice([0, 0.25 if scale == "robust" else 0.1, 0.5, 1, 3], 70).tolist()
     exposure = random.choice([0.25, 1, 7], 70).tolist() if exposed else None
@@ -169,7 +169,9 @@ def test_radius(seed, shape, columns, p, weights):
 @given(seeds, st.sampled_from([*SHAPES, "mixed", "mixed"]), scales, schemes, rules, st.booleans())
 def test_leave_one_out_equals_a_fit_without_each_row(seed, shape, scale, weights, ties, counted):
     random = np.random.default_rng(seed)
-    X, y, _ = mixed(random, 14, 1, 0.2) if shape == "mixed" else numbers(shape, random, 14, 1, 2)
+    X, y, _ = (
+        mixed(random, 14, 1, 0.2) if shape == "mixed" else numbers(shape, random, 14, 1, 2, scale)
+    )
     counts = random.choice([0.5, 1, 3], 14) if counted else np.ones(14)
     exposure, cyclic = random.choice([0.25, 1, 7], 14), {3: 24} if shape == "mixed" else {}
     expected = []
