@@ -64,10 +64,8 @@ def mixed(board, options):
     for name in ("ames", "diamonds", "flights"):
         table = read_table(options.data, name)
         X, y, Q = split(table)
-        theirs, ours = (
-            one_hot_pipeline(table),
-            KNeighborsRegressor(missing="allow", categorical=table.categorical),
-        )
+        theirs = one_hot_pipeline(table)
+        ours = KNeighborsRegressor(missing="allow", categorical=table.categorical)
         board.race(
             f"mixed: {name}, pandas", fit_predict(ours, X, y, Q), SK, fit_predict(theirs, X, y, Q)
         )
@@ -145,10 +143,8 @@ def metrics(board, options):
         "sparse manhattan": ({"p": 1}, sparse[0], sparse[1][:300]),
     }
     for name, (settings, rows, queries) in cases.items():
-        ours, theirs = (
-            KNeighborsRegressor(**settings),
-            sk.KNeighborsRegressor(**settings, n_jobs=-1),
-        )
+        ours = KNeighborsRegressor(**settings)
+        theirs = sk.KNeighborsRegressor(**settings, n_jobs=-1)
         targets = y[: rows.shape[0]]
         board.race(
             f"metric: {name}",
@@ -158,10 +154,8 @@ def metrics(board, options):
         )
     for columns, radius in ((3, 0.05), (16, 0.9)):
         data = synthetic("uniform", 50_000, columns, 5000)
-        ours, theirs = (
-            RadiusNeighborsRegressor(radius),
-            sk.RadiusNeighborsRegressor(radius, n_jobs=-1),
-        )
+        ours = RadiusNeighborsRegressor(radius)
+        theirs = sk.RadiusNeighborsRegressor(radius, n_jobs=-1)
         board.race(
             f"metric: radius, {columns} columns",
             fit_predict(ours, *data),
@@ -171,11 +165,9 @@ def metrics(board, options):
 
 
 def tuning(board, options):
-    table, ks, folds = (
-        read_table(options.data, "california"),
-        range(1, 51),
-        KFold(5, shuffle=True, random_state=0),
-    )
+    table = read_table(options.data, "california")
+    ks = range(1, 51)
+    folds = KFold(5, shuffle=True, random_state=0)
     ours = KNeighborsRegressorCV(ks, weights="uniform", cv=folds, learn=False)
     pipeline = make_pipeline(StandardScaler(), sk.KNeighborsRegressor())
     theirs = GridSearchCV(
@@ -212,10 +204,8 @@ def methods(board, options):
             },
         }
         for name, work in cases.items():
-            ours, theirs = (
-                KNeighborsRegressor(10, weights="distance"),
-                sk.KNeighborsRegressor(10, weights="distance", n_jobs=-1),
-            )
+            ours = KNeighborsRegressor(10, weights="distance")
+            theirs = sk.KNeighborsRegressor(10, weights="distance", n_jobs=-1)
             board.race(
                 f"method: {name}, {rows:,} rows", partial(work, ours), SK, partial(work, theirs)
             )
@@ -224,11 +214,9 @@ def methods(board, options):
 
 def _extras(board, X, y, Q):
     """Features that scikit-learn lacks, against what its users write in their place."""
-    ours, theirs, size = (
-        KNeighborsRegressor(10),
-        sk.KNeighborsRegressor(10, n_jobs=-1),
-        f"{len(X):,} rows",
-    )
+    ours = KNeighborsRegressor(10)
+    theirs = sk.KNeighborsRegressor(10, n_jobs=-1)
+    size = f"{len(X):,} rows"
 
     def in_parts():
         model = KNeighborsRegressor(10)

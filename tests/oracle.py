@@ -8,8 +8,10 @@ import math
 from dataclasses import dataclass, field
 from decimal import Context, Decimal
 from fractions import Fraction
-from itertools import groupby
+from itertools import groupby, pairwise
 from statistics import NormalDist
+
+from hypothesis import reject
 
 DIGITS, TIE = Context(70), Context(50)
 
@@ -142,9 +144,11 @@ class Oracle:
     def predict(self, query, k, weights="uniform", ties="average"):
         """None where `ties` is "error" and the neighbors are not unique."""
         ranked, held, chosen = self.ranked(query), 0, []
-        for d, rows in ranked:
+        for (d, rows), (following, _) in pairwise([*ranked, (math.inf, [])]):
             if held >= k:
                 break
+            if following < d * (1 + Fraction(1, 10**14)):
+                reject()  # they may tie by rounding, which exact arithmetic cannot judge
             t = sum(self.counts[i] for i in rows)
             s = left = min(k - held, t)
             if ties == "error" and s < t and len(rows) > 1:

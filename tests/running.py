@@ -29,11 +29,9 @@ def run(*arguments, fails=False, stdin=b"", process=False, **options):
         )
         result = Result(done.returncode, done.stdout.decode(), done.stderr.decode())
     else:
-        out, err, handler = (
-            io.TextIOWrapper(io.BytesIO(), "utf-8"),
-            io.StringIO(),
-            signal.getsignal(signal.SIGTERM),
-        )
+        out = io.TextIOWrapper(io.BytesIO(), "utf-8")
+        err = io.StringIO()
+        handler = signal.getsignal(signal.SIGTERM)
         with (
             pytest.MonkeyPatch.context() as patch,
             contextlib.redirect_stdout(out),

@@ -100,10 +100,8 @@ def test_fnn(shared, name):
     predictions = (
         KNeighborsRegressor().fit((X - X.mean()) / X.std(), y).predict_path(None, loo["k"])
     )
-    press, untied = (
-        ((predictions - y.to_numpy()[:, None]) ** 2).sum(axis=0),
-        np.equal(loo["rows_tied_at_cutoff"], 0),
-    )
+    press = ((predictions - y.to_numpy()[:, None]) ** 2).sum(axis=0)
+    untied = np.equal(loo["rows_tied_at_cutoff"], 0)
     np.testing.assert_allclose(press[untied], np.array(loo["press"])[untied], rtol=1e-12)
     np.testing.assert_allclose(press, loo["press"], rtol=0.05)
 
@@ -119,10 +117,8 @@ def test_caret(shared, name):
 def test_kknn(shared, name):
     expected, X, y = reference(shared, name)
     for case in expected["cases"]:
-        weights, scale = (
-            KKNN_KERNELS.get(case["kernel"], case["kernel"]),
-            "standard" if case["scale"] else None,
-        )
+        weights = KKNN_KERNELS.get(case["kernel"], case["kernel"])
+        scale = "standard" if case["scale"] else None
         assert_case(case, expected, X, y, 1e-3, weights=weights, p=case["distance"], scale=scale)
 
 

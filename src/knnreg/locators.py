@@ -222,8 +222,7 @@ def _locate_sparse(data: Dataset, settings: Settings) -> Locator:
     if not usable or settings.power == np.inf or settings.metric == "learned":
         raise SettingError(
             f"Metric '{settings.metric}' not valid for sparse input. Use \"cosine\", or a "
-            "Minkowski "
-            "distance with a finite p."
+            "Minkowski distance with a finite p."
         )
     given = {name: getattr(settings, name) for name in DENSE_ONLY}
     given['metric_params["w"]'] = settings.parameter("w")

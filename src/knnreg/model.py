@@ -274,10 +274,8 @@ class Model:
     def comparables(
         self, nearby: Neighbors, weighting: Weighting, batch: Batch, lookup: Lookup
     ) -> Comparables:
-        chosen, adjust = (
-            self.chosen(nearby, weighting, batch.queries, lookup),
-            self.settings.adjustment,
-        )
+        chosen = self.chosen(nearby, weighting, batch.queries, lookup)
+        adjust = self.settings.adjustment
         if self.adjuster is None or not adjust.active:
             targets = [each.take(chosen.neighbors.ids) for each in lookup.targets]
             return Comparables(chosen, targets, [None] * len(targets))

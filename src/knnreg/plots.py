@@ -207,10 +207,8 @@ def plot_predictions(fitted: Any, ax: Any = None) -> Any:
     """Held-out predictions against the actual targets."""
     model = _model(fitted)
     evidence, name = evidence_of(model), words.target_name(model)
-    predicted, actual = (
-        evidence.signs[:MOST_POINTS, 0, PREDICTION],
-        evidence.truths[:MOST_POINTS, 0],
-    )
+    predicted = evidence.signs[:MOST_POINTS, 0, PREDICTION]
+    actual = evidence.truths[:MOST_POINTS, 0]
     ax = _axes(ax, "Held-out predictions", f"actual {name}", f"predicted {name}")
     ends: Floats = np.array(
         [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]

@@ -118,8 +118,7 @@ class Settings(DistanceSettings):
         if self.algorithm in TREES and self.power < 1:
             raise SettingError(
                 f'algorithm="{self.algorithm}" does not support 0 < p < 1 for the Minkowski '
-                "metric. "
-                'To resolve this problem either set p >= 1 or algorithm="brute".'
+                'metric. To resolve this problem either set p >= 1 or algorithm="brute".'
             )
         if self.algorithm == "hnsw" and (self.radius is not None or not self.recipe):
             fault = "a radius" if self.recipe else self._metric

@@ -88,10 +88,8 @@ class Training:
     @cached_property
     def _groups(self) -> "_Groups":
         assert self.duplicates is not None
-        segments, data = (
-            self.duplicates.groups(),
-            self.data.take(self.duplicates.rows, values=False),
-        )
+        segments = self.duplicates.groups()
+        data = self.data.take(self.duplicates.rows, values=False)
         return _Groups(
             self.point_counts,
             np.array([_means(segments, column, data.masses) for column in data.targets]),
@@ -102,10 +100,8 @@ class Training:
     def _groups_without_each(self) -> "_Groups":
         """The groups; then, for each row, the group of the other rows at its point."""
         assert self.duplicates is not None
-        segments, data = (
-            self.duplicates.groups(),
-            self.data.take(self.duplicates.rows, values=False),
-        )
+        segments = self.duplicates.groups()
+        data = self.data.take(self.duplicates.rows, values=False)
         by_row = self.duplicates.rows.argsort()
         counts = _others(segments, np.ones(len(data)) if data.counts is None else data.counts)
         targets = [_means_of_others(segments, column, data.masses) for column in data.targets]

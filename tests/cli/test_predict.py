@@ -260,10 +260,8 @@ def test_a_long_file_streams_in_order(examples, long_queries, tmp_path, extensio
         "-o",
         tmp_path / f"out.{extension}",
     )
-    result, houses = (
-        getattr(pl, f"read_{extension}")(tmp_path / f"out.{extension}"),
-        pl.read_csv(examples / "houses.csv"),
-    )
+    result = getattr(pl, f"read_{extension}")(tmp_path / f"out.{extension}")
+    houses = pl.read_csv(examples / "houses.csv")
     assert result.drop("prediction").equals(pl.read_csv(long_queries))
     np.testing.assert_array_equal(
         result["prediction"],

@@ -96,11 +96,9 @@ def test_sharded_predictions_match_one_machine(client, tables, options, weighted
 
 def test_arrays_with_several_targets_and_decimal_ties_across_partitions(client):
     random = np.random.default_rng(0)
-    X, Y, Q = (
-        random.integers(0, 40, (3000, 2)) / 10,
-        random.normal(size=(3000, 2)),
-        random.integers(0, 40, (90, 2)) / 10,
-    )
+    X = random.integers(0, 40, (3000, 2)) / 10
+    Y = random.normal(size=(3000, 2))
+    Q = random.integers(0, 40, (90, 2)) / 10
     model = DaskKNeighborsRegressor(9).fit(da.from_array(X, (700, 1)), da.from_array(Y, 1000))
     expected = KNeighborsRegressor(9).fit(X, Y)
     lazy = model.predict(da.from_array(Q, (40, 2)))

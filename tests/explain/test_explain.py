@@ -30,10 +30,8 @@ WORKED = {
 
 def explained(name):
     example = WORKED[name]
-    X, y = (
-        pd.DataFrame(example["X"], columns=example["columns"]),
-        pd.Series(example["y"], name=example["target"]),
-    )
+    X = pd.DataFrame(example["X"], columns=example["columns"])
+    y = pd.Series(example["y"], name=example["target"])
     return (
         KNeighborsRegressor(scale=example["scale"])
         .fit(X, y)
@@ -304,10 +302,8 @@ def test_plots_draw_the_models_own_numbers(examples, tmp_path):
     figures, plots = pytest.importorskip("matplotlib.figure"), pytest.importorskip("knnreg.plots")
     X = pd.DataFrame({"$x_$": np.arange(40.0)})
     y = np.sin(X["$x_$"] / 5)
-    model, figure = (
-        KNeighborsRegressorCV([1, 3, 5], weights="uniform", learn=False).fit(X, y),
-        figures.Figure(),
-    )
+    model = KNeighborsRegressorCV([1, 3, 5], weights="uniform", learn=False).fit(X, y)
+    figure = figures.Figure()
     axes = figure.subplots(5)
     x, curve = plots.plot_fit(model, [3], axes[0]).lines[0].get_data()
     np.testing.assert_array_equal(curve, model.predict_path(x[:, None], [3])[:, 0])

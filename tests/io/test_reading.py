@@ -132,10 +132,8 @@ def predictions(table, queries, *options, **how):
 
 @pytest.mark.parametrize("variant", SAME)
 def test_the_same_result_as_a_clean_file(tmp_path, variant):
-    clean, other = (
-        saved(tmp_path / "clean.csv", CLEAN),
-        saved(tmp_path / "other.dat", SAME[variant]),
-    )
+    clean = saved(tmp_path / "clean.csv", CLEAN)
+    other = saved(tmp_path / "other.dat", SAME[variant])
     expected = pytest.approx(predictions(clean, clean), rel=1e-12)
     assert predictions(other, clean) == expected
     assert predictions(clean, other) == expected
@@ -265,10 +263,8 @@ def test_a_row_of_separators_is_no_training_row_but_is_a_query(tmp_path):
 
 
 def test_a_named_sheet(tmp_path):
-    book, clean = (
-        saved(tmp_path / "book.xlsx", MESSAGES["two sheets"][0]),
-        saved(tmp_path / "clean.csv", CLEAN),
-    )
+    book = saved(tmp_path / "book.xlsx", MESSAGES["two sheets"][0])
+    clean = saved(tmp_path / "clean.csv", CLEAN)
     assert predictions(book, clean, "--sheet", "2024") == predictions(clean, clean)
 
 

@@ -112,10 +112,8 @@ def test_prediction_ignores_the_order_of_rows_and_columns(seed, shape, columns, 
     rows, order = random.permutation(len(X)), random.permutation(columns)
     with forced(path) as algorithm:
         model = KNeighborsRegressor(6, weights="triangular", scale=scale, algorithm=algorithm)
-        plain, shuffled = (
-            model.fit(X, y).predict(Q),
-            model.fit(X[rows][:, order], y[rows]).predict(Q[:, order]),
-        )
+        plain = model.fit(X, y).predict(Q)
+        shuffled = model.fit(X[rows][:, order], y[rows]).predict(Q[:, order])
     np.testing.assert_allclose(shuffled, plain, rtol=1e-7, atol=1e-6)
     assert shuffled[0] == pytest.approx(expected, rel=1e-6, abs=1e-5)
 

@@ -40,10 +40,8 @@ def rmse(model, X, y):
 )
 def test_scores_equal_those_of_a_grid_search(cv, scoring):
     X, y = smooth(25 if cv == "loo" else 120)
-    X, grid = (
-        X * [1, 100, 0.01],
-        {"n_neighbors": [4, 1, 9], "p": [1, 2], "weights": ["uniform", "distance"]},
-    )
+    X = X * [1, 100, 0.01]
+    grid = {"n_neighbors": [4, 1, 9], "p": [1, 2], "weights": ["uniform", "distance"]}
     ours = KNeighborsRegressorCV(**grid, cv=cv, scoring=scoring, learn=False).fit(X, y)
     splitter = {4: KFold(4, shuffle=True, random_state=0), "loo": LeaveOneOut()}.get(cv, cv)
     pipeline = Pipeline([("scale", StandardScaler()), ("knn", neighbors.KNeighborsRegressor())])
@@ -109,11 +107,9 @@ def test_the_one_standard_error_rule_takes_the_largest_k_within_one():
 @pytest.mark.parametrize("learn", [False, True])
 def test_groups_keep_copies_of_a_row_from_vouching_for_it(learn):
     random = np.random.default_rng(0)
-    X, y, groups = (
-        random.random((60, 3)).repeat(4, 0),
-        random.normal(size=60).repeat(4),
-        np.arange(60).repeat(4),
-    )
+    X = random.random((60, 3)).repeat(4, 0)
+    y = random.normal(size=60).repeat(4)
+    groups = np.arange(60).repeat(4)
     with pytest.warns(UserWarning, match="180 of 240 rows are copies"):
         assert KNeighborsRegressorCV(learn=learn).fit(X, y).assess().tuned.r2 > 0.5
     assert KNeighborsRegressorCV(learn=learn).fit(X, y, groups=groups).assess().tuned.r2 < 0.1

@@ -61,11 +61,9 @@ def ignored_columns(data: Dataset, settings: DistanceSettings) -> list[int]:
 
 
 def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
-    schema, periods, ignored = (
-        data.schema,
-        periods_of(data, settings),
-        ignored_columns(data, settings),
-    )
+    schema = data.schema
+    periods = periods_of(data, settings)
+    ignored = ignored_columns(data, settings)
     powers, trends, warps = adjust.powers(len(data.targets)), [], []
     if adjust.additive or settings.metric == "learned":
         trends = fit_trends(data, periods, powers, ignored)

@@ -102,10 +102,8 @@ def predict_on_cluster(request: Request, options: Options, results: Results) -> 
     try:
         with connected(request) as client:
             fitted, ask = _sharded(files, request, options) if files else _copied(request, options)
-            output, waiting = (
-                predicting.Output(fitted.model.data, results),
-                deque[tuple[Sheet, Any]](),
-            )
+            output = predicting.Output(fitted.model.data, results)
+            waiting = deque[tuple[Sheet, Any]]()
             with terminal.progress("Predicting", None) as advance:
 
                 def collect(keep: int) -> None:

@@ -74,9 +74,7 @@ def conventions_of(options: Options) -> Conventions:
 def obtain(
     path: str, options: Options, *, tune: bool = False, assess: bool = False, as_text: bool = False
 ) -> Fitted:
-    """With `assess`, a tuned model also gets its held-out errors; `as_text` keeps the table's
-    cells.
-    """
+    """With `assess`, a tuned model also gets its held-out errors. `as_text` keeps cells as text."""
     if is_model_file(path):
         return _load(path, options)
     conventions, tuning = conventions_of(options), tune or options.k is None

@@ -160,7 +160,11 @@ def predict(
                 )
             fitting.announce(fitted)
             if own_rows:
-                terminal.say("no queries were given, so each row is predicted from the others")
+                flattered = "; they chose the settings, so for an error use knnreg tune"
+                terminal.say(
+                    "no queries were given, so each row is predicted from the others"
+                    + flattered * bool(fitted.tuned)
+                )
             gathered = predicting.Output(fitted.model.data, results)
             sheets = (
                 None

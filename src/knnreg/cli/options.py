@@ -11,12 +11,10 @@ import typer
 
 from knnreg.errors import SettingError, quoted
 
-TABLE, DISTANCE, TUNING, FILES = (
-    "The table",
-    "The model",
-    "Choosing settings (without -k)",
-    "Reading files",
-)
+TABLE = "The table"
+DISTANCE = "The model"
+TUNING = "Choosing settings (without -k)"
+FILES = "Reading files"
 MOST_KS = 10_000
 
 

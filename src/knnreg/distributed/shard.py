@@ -136,10 +136,8 @@ def _search(shard: Shard, asked: Asked, which: Ints, own: Ints | None) -> list[F
         coordinates = points.take(at, axis=0, mode="clip")
         coordinates[at >= len(points)] = queries.points[owners[at >= len(points)]]  # its own twins
         ones = np.ones(len(ids))
-        counts, exposure = (
-            ones if nearby.counts is None else nearby.counts,
-            ones if lookup.exposure is None else lookup.exposure[ids],
-        )
+        counts = ones if nearby.counts is None else nearby.counts
+        exposure = ones if lookup.exposure is None else lookup.exposure[ids]
         pieces.append(
             Found(
                 which[owners],
@@ -173,10 +171,8 @@ def merge(metric: Metric, asked: Asked, *pieces: Found | None) -> Found | None:
     candidates = Candidates(
         entries.owners.argsort(kind="stable").astype(np.int64), segments.bounds.copy()
     )
-    space, goal = (
-        Planner(Space(entries.points, metric, np.zeros(1, bool)), "auto").space,
-        Goal(np.full(count, float(asked.rows)), False, entries.counts),
-    )
+    space = Planner(Space(entries.points, metric, np.zeros(1, bool)), "auto").space
+    goal = Goal(np.full(count, float(asked.rows)), False, entries.counts)
     queries = asked.queries.of(slice(None))  # made writable, as those from the network are not
     found = refined(
         space, queries, goal, np.arange(count), candidates, int(segments.lengths.max()) + 32

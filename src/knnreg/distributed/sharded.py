@@ -94,10 +94,8 @@ class Sharded:
         placement = plan_placement(schema, settings, column_weights(schema, settings), first.values)
         geometry = geometry_of(schema, settings, placement, ShardedSummary(coded, placement))
         geometry = geometry.detached(gaps=settings.reading.gaps)
-        starts, fixed = (
-            np.cumsum([0, *(outline.rows for _, outline in kept)]).tolist(),
-            shared((settings, geometry)),
-        )
+        starts = np.cumsum([0, *(outline.rows for _, outline in kept)]).tolist()
+        fixed = shared((settings, geometry))
         weighted = [i for i, (_, outline) in enumerate(kept) if outline.total]
         shards = spread_out(
             [dask.delayed(_shard)(coded[i], fixed, starts[i], **named(SHARD)) for i in weighted],
@@ -189,10 +187,8 @@ def _ask(scout: Model, batch: Any, asking: tuple[Question, Ints | None]) -> Trip
         return None
     source = None if isinstance(batch, Encoded) else scout.source(batch)
     values = batch.values if source is None else source.values(slice(None))
-    queries, positions = (
-        locator.queries(values, source.name_row if source else str),
-        np.arange(len(values)),
-    )
+    queries = locator.queries(values, source.name_row if source else str)
+    positions = np.arange(len(values))
     if (blank := locator.blank(queries)) is not None and blank.any():
         if not question.lenient:
             raise QueryError(TOO_FEW + "it has no value to compare.", int(blank.argmax()))

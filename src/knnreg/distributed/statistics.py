@@ -78,10 +78,8 @@ def _tallies(data: Dataset, placement: Placement, prefixes: Array, shift: int) -
     points, tallies = _summary(data, placement).points, np.zeros((*prefixes.shape, 256))
     for j, column in enumerate(points.T):
         present = ~np.isnan(column)
-        keys, weights = (
-            _keys(column[present]) >> shift,
-            None if data.counts is None else data.counts[present],
-        )
+        keys = _keys(column[present]) >> shift
+        weights = None if data.counts is None else data.counts[present]
         for i, prefix in enumerate(prefixes[:, j]):
             match = keys >> 8 == prefix
             tallies[i, j] = np.bincount(

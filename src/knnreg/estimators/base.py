@@ -141,10 +141,8 @@ class StatedRegressor(NeighborsRegressor):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight, exposure)
         model = self._model
-        examples, last = (
-            Examples(X, y, sample_weight, exposure),
-            (self._waiting or [model.data])[-1],
-        )
+        examples = Examples(X, y, sample_weight, exposure)
+        last = (self._waiting or [model.data])[-1]
         part = read_dataset(examples, model.settings.reading, last)
         model.locator.check_addition(part)
         self._waiting.append(part)  # they are joined when first needed, and only once

@@ -253,10 +253,8 @@ def _as_table(results: list[Result], *, by_split: bool) -> dict[str, Any]:
     settings, first = [result.settings for result in results], results[0].settings
     varying = {name for each in settings for name in each if each[name] != first.get(name)}
     names = sorted(varying | {"n_neighbors", "weights"})
-    by_fold, means = (
-        np.array([each.by_fold for each in results]),
-        np.array([each.mean for each in results]),
-    )
+    by_fold = np.array([each.by_fold for each in results])
+    means = np.array([each.mean for each in results])
     table: dict[str, Any] = {
         "params": [{name: each[name] for name in names if name in each} for each in settings]
     }
@@ -268,10 +266,8 @@ def _as_table(results: list[Result], *, by_split: bool) -> dict[str, Any]:
         )
     if by_split:
         table |= {f"split{i}_test_score": scores for i, scores in enumerate(by_fold.T)}
-    unmeasured, errors = (
-        np.full(len(results), np.nan),
-        np.array([result.error for result in results]),
-    )
+    unmeasured = np.full(len(results), np.nan)
+    errors = np.array([result.error for result in results])
     return table | {
         "mean_test_score": means,
         "std_test_score": np.array([result.deviation for result in results]),

@@ -89,11 +89,9 @@ class DaskKNeighborsRegressor(RegressorMixin, BaseEstimator):  # type: ignore[mi
             sharded, settings=replace(sharded.settings, n_neighbors=k)
         )
         sharded.check([sharded.settings.weighting])
-        self.n_neighbors_, self.n_samples_fit_, self.n_features_in_ = (
-            k,
-            sharded.rows,
-            len(sharded.scout.data.schema),
-        )
+        self.n_neighbors_ = k
+        self.n_samples_fit_ = sharded.rows
+        self.n_features_in_ = len(sharded.scout.data.schema)
         return self
 
     def predict(self, X: Any) -> Any:

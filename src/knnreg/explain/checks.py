@@ -24,12 +24,10 @@ INTERIOR = "interior"
 def positions_of(model: Model, query: Floats, neighbors: Floats) -> list[Position]:
     profile, positions = profile_of(model), []
     for j in profile.numeric:
-        value, low, high, ordered = (
-            query[j],
-            profile.extent.low[j],
-            profile.extent.high[j],
-            profile.sorted_sample[:, j],
-        )
+        value = query[j]
+        low = profile.extent.low[j]
+        high = profile.extent.high[j]
+        ordered = profile.sorted_sample[:, j]
         if np.isnan(value) or np.isnan(low):
             continue
         few, edge = max(1, FEW_BEYOND * len(ordered)), EDGE * (high - low)
@@ -119,19 +117,16 @@ def _position_checks(explanation: Explanation) -> Iterator[Check]:
 
 
 def _distance_checks(model: Model, explanation: Explanation, batch: Batch) -> Iterator[Check]:
-    profile, nearest, locator = (
-        profile_of(model),
-        float(explanation.listing.distances[0]),
-        model.locator,
-    )
+    profile = profile_of(model)
+    nearest = float(explanation.listing.distances[0])
+    locator = model.locator
     usual = profile.usual_distance
     if nearest > FAR * usual > 0:
         yield Check(
             "far",
             True,
             f"The neighbors are unusually far: the nearest is at {words.number(nearest)}, while "
-            "nearly "
-            f"every training row has another within {words.number(usual)}.",
+            f"nearly every training row has another within {words.number(usual)}.",
         )
     elif (
         isinstance(locator, PointLocator)
@@ -151,10 +146,8 @@ def _under_scaling(model: Model, explanation: Explanation, batch: Batch, target:
         model.notes["scaled"] = Model.fit(model.data, settings)
     scaled, data, step = model.notes["scaled"], model.data, explanation.steps[-1]
     row = int(k_nearest(scaled, values_source(batch.values), 1)[1][0, 0])
-    before, after = (
-        words.typed(explanation.listing.targets[0]),
-        words.typed(data.targets[target, row]),
-    )
+    before = words.typed(explanation.listing.targets[0])
+    after = words.typed(data.targets[target, row])
     if (row if data.positions is None else data.positions[row]) == explanation.listing.rows[0]:
         text = "Min-max scaling keeps the same nearest row"
     else:

@@ -37,10 +37,8 @@ def measure_parts(model: Model, batch: Batch, rows: Ints) -> tuple[list[Part], F
         return [], np.empty((len(rows), 0)), np.empty((len(rows), 0))
     geometry, metric = locator.geometry, locator.geometry.metric
     points = geometry.points(locator.seen(model.data.values[rows]), training_row)
-    pair, coordinates = (
-        pair_with(locator, batch.queries, points),
-        np.flatnonzero(metric.kinds != SPHERE_REST),
-    )
+    pair = pair_with(locator, batch.queries, points)
+    coordinates = np.flatnonzero(metric.kinds != SPHERE_REST)
     with np.errstate(all="ignore"):
         weighted = np.column_stack([gap(metric, pair, j, False) for j in coordinates])
         largest = weighted.max(axis=1, keepdims=True)
@@ -57,10 +55,8 @@ def measure_parts(model: Model, batch: Batch, rows: Ints) -> tuple[list[Part], F
 def _part(model: Model, locator: PointLocator, j: Index) -> Part:
     geometry, schema = locator.geometry, model.data.schema
     seen, column = int(geometry.used[j]), int(locator.columns[j])
-    kind, name = (
-        KINDS.get(int(geometry.metric.kinds[j]), "number"),
-        "trend" if column < 0 else schema.title(column),
-    )
+    kind = KINDS.get(int(geometry.metric.kinds[j]), "number")
+    name = "trend" if column < 0 else schema.title(column)
     if kind == "place":
         name += ", " + schema.title(geometry.placement.sphere[1])
     elif kind == "number" and locator.lens is not None:

@@ -103,10 +103,8 @@ def _query(entry: Entry, k: int) -> dict[str, Any]:
     e = entry.explanation
     if e is None:
         return {"title": entry.title, "steps": None}
-    places, columns = (
-        range(min(SHOWN, len(e.steps[-1].places))),
-        leading_columns(e, COLUMNS).tolist(),
-    )
+    places = range(min(SHOWN, len(e.steps[-1].places)))
+    columns = leading_columns(e, COLUMNS).tolist()
     shares = column_shares(e)
     return {
         "title": entry.title,

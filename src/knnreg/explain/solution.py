@@ -137,10 +137,8 @@ def _ranking(e: Explanation) -> Iterator[Block]:
     places = np.arange(len(rows.rows))
     if len(places) > MOST_ROWS:
         places = np.unique(np.r_[places[: MOST_ROWS - 5], places[count - 1 : count + 3]])
-    ranks, distances = (
-        rows.distances.searchsorted(rows.distances[places]) + 1,
-        words.distinct(rows.distances[places].tolist()),
-    )
+    ranks = rows.distances.searchsorted(rows.distances[places]) + 1
+    distances = words.distinct(rows.distances[places].tolist())
     tied = rows.distances.searchsorted(rows.distances[places], "right") > ranks
     table = [
         [
@@ -181,15 +179,11 @@ def _step(e: Explanation, step: Step) -> Iterator[Block]:
             columns["counts"] = [simple(share, TEXT) for share in step.shares[:MOST_ROWS]]
         columns["weight"] = alike(step.raw_weights[:MOST_ROWS].tolist(), TEXT)
         columns["of total"] = [words.percent(weight) for weight in step.weights[:MOST_ROWS]]
-        header, cells = (
-            [*columns, e.target],
-            [*columns.values(), [words.typed(y) for y in e.listing.targets[shown]]],
-        )
+        header = [*columns, e.target]
+        cells = [*columns.values(), [words.typed(y) for y in e.listing.targets[shown]]]
         if step.adjustments is not None:
-            header, cells = (
-                [*header, "adjusted"],
-                [*cells, [words.number(y, 4, 0) for y in step.adjusted[:MOST_ROWS]]],
-            )
+            header = [*header, "adjusted"]
+            cells = [*cells, [words.number(y, 4, 0) for y in step.adjusted[:MOST_ROWS]]]
         yield Grid(header, list(zip(*cells, strict=True)))
         if rest := len(step.places) - len(shown):
             yield Paragraph(
@@ -207,10 +201,8 @@ def _step(e: Explanation, step: Step) -> Iterator[Block]:
 def tie_words(e: Explanation, step: Step) -> str:
     tie = step.tie
     assert tie is not None
-    labels, places = (
-        [e.listing.labels[i] for i in tie.places[:11]],
-        "place" if tie.free <= 1 else f"{words.number(tie.free)} places",
-    )
+    labels = [e.listing.labels[i] for i in tie.places[:11]]
+    places = "place" if tie.free <= 1 else f"{words.number(tie.free)} places"
     who = f"Rows {listing(labels)}" if len(tie.places) <= 10 else counted(len(tie.places), "row")
     share = simple(tie.free / len(tie.places), TEXT) if tie.outcomes else "in part"
     text = f"{who} tie for the last {places}. {RULES[e.settings.ties].format(share=share)}"

@@ -178,6 +178,7 @@ def _read_data(document: dict[str, Any], *, gaps: bool) -> Dataset:
     columns = tuple(
         Column(kind, tuple(levels), origin) for kind, levels, origin in document["columns"]
     )
+    _require(all(len(set(each.levels)) == len(each.levels) for each in columns), "levels")
     schema, values, rows = Schema(document["names"], columns), document["values"], document["rows"]
     if isinstance(values, dict):
         schema = Schema.of_numbers(None, int(values["width"]))
@@ -220,10 +221,8 @@ def _read_data(document: dict[str, Any], *, gaps: bool) -> Dataset:
 
 
 def _read_learned(document: dict[str, Any], data: Dataset, settings: Settings) -> Learned:
-    links, terms = (
-        [Link(*link) for link in document["links"]],
-        [Term(*term) for term in document["terms"]],
-    )
+    links = [Link(*link) for link in document["links"]]
+    terms = [Term(*term) for term in document["terms"]]
     trends: Sequence[Trend] = [
         Trend(links[i], terms, heights, mean, Refit(data, settings, i, links[i].power))
         for i, (heights, mean) in enumerate(document["trends"])

@@ -87,11 +87,9 @@ CLOCK = (
 )
 AFTER_DATE = rf"(?:,?[ t]{CLOCK} ?(?P<zone>z|utc|gmt|[-+][0-9]{{2}}(?::?[0-9]{{2}})?)?)?"
 WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-DAY, MONTH, YEAR = (
-    r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th|\.)?",
-    r"(?P<m>[a-z]{3,9})\.?",
-    r"(?P<y>[0-9]{4}|[0-9]{2})",
-)
+DAY = r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th|\.)?"
+MONTH = r"(?P<m>[a-z]{3,9})\.?"
+YEAR = r"(?P<y>[0-9]{4}|[0-9]{2})"
 DATES = [
     re.compile(WEEKDAY + pattern + AFTER_DATE, re.IGNORECASE | re.ASCII)
     for pattern in (

@@ -142,10 +142,8 @@ def _candidates(sheet: Sheet, roles: Roles, numbers: list[str]) -> tuple[list[st
     if roles.target in [*roles.columns, *roles.text, *numbers[1:]]:
         raise SettingError(f"{quoted(roles.target)} is the target, so it can have no other role.")
     taken = {*numbers, *roles.ignore, roles.label, roles.groups}
-    names, labels = (
-        [name for name in dict.fromkeys(roles.columns) if name not in roles.ignore],
-        list[str](),
-    )
+    names = [name for name in dict.fromkeys(roles.columns) if name not in roles.ignore]
+    labels = list[str]()
     for j, name in enumerate([] if roles.columns else sheet.cells.columns):
         if name in taken:
             continue

@@ -80,8 +80,7 @@ def refuse(neighbors: Neighbors, at: Cut) -> None:
     raise TieError(
         f"The prediction is not unique: there is a tie at {{query}}. Training {{rows}} tie for the "
         f"last {places}, at distance {neighbors.distances[at.start[i]]:.6g}, with targets "
-        f"{{targets}}. "
-        'Set ties to "average", "all" or "first".',
+        '{targets}. Set ties to "average", "all" or "first".',
         int(neighbors.queries[i]),
         neighbors.ids[at.start[i] : at.stop[i]].tolist(),
     )

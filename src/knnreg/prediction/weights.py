@@ -77,12 +77,10 @@ def weigh(found: Neighbors, weighting: Weighting, context: Context) -> Chosen:
 def scheme_weights(
     found: Neighbors, chosen: Neighbors, weighting: Weighting, context: Context
 ) -> Floats:
-    k, scheme, segments, distances = (
-        weighting.k,
-        weighting.scheme,
-        chosen.segments,
-        chosen.distances,
-    )
+    k = weighting.k
+    scheme = weighting.scheme
+    segments = chosen.segments
+    distances = chosen.distances
     if scheme == "uniform":
         return np.ones(segments.size)
     if scheme == "distance":

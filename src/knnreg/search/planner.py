@@ -33,10 +33,8 @@ class Planner:
     def __init__(self, space: Space, algorithm: str) -> None:
         # Numba would compile afresh for arrays that are read-only, as joblib makes large ones.
         metric = Metric(space.metric.p, *map(_writable, space.metric[1:]))
-        self.space, self.algorithm = (
-            Space(_writable(space.points), metric, _writable(space.gappy)),
-            algorithm,
-        )
+        self.space = Space(_writable(space.points), metric, _writable(space.gappy))
+        self.algorithm = algorithm
         self._line: Line | None = None
         self._index: SharpeningIndex | None = None
         self._methods: dict[int, Method] = {}

@@ -209,11 +209,9 @@ class _Loss:
         self.p, self.prior, self.pull = p, prior, pull
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
-        share, sharpness, weights = (
-            np.float32(point[0]),
-            np.float32(np.exp(point[1])),
-            np.exp(point[2:] - point[2:].max()),
-        )
+        share = np.float32(point[0])
+        sharpness = np.float32(np.exp(point[1]))
+        weights = np.exp(point[2:] - point[2:].max())
         totals = (self.gaps @ weights.astype(np.float32)).reshape(self.shape) + np.float32(1e-9)
         distances = totals if self.p == 1 else totals ** np.float32(1 / self.p)
         widths = distances.mean(axis=1, keepdims=True)

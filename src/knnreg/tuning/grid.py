@@ -41,10 +41,8 @@ def predict_grid(model: Model, source: Source, grid: Grid) -> Floats:
     weightings = [
         [Weighting(k, scheme, model.settings.ties) for k in grid.ks] for scheme in grid.schemes
     ]
-    want, adjusting = (
-        model.want(source, [w for some in weightings for w in some]),
-        any(a.active for a in grid.adjusts),
-    )
+    want = model.want(source, [w for some in weightings for w in some])
+    adjusting = any(a.active for a in grid.adjusts)
     lookup = model.lookup(want, by_row=adjusting, own=source.own)
     context = Context(lambda queries: queries, lookup.exposure)
     results = np.full((source.size, len(grid.candidates()), len(lookup.targets)), np.nan)

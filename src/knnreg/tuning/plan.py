@@ -43,6 +43,8 @@ class Plan:
     def __post_init__(self) -> None:
         for scheme in self.schemes or ():
             replace(self.base, weights=scheme)  # which checks it
+        for scale in self.scales:
+            Settings(scale=scale)
 
     def reading(self) -> Reading:
         readings = [settings.reading for settings in self.geometries()]
@@ -55,9 +57,6 @@ class Plan:
         found = []
         for metric, p, scale in product(self.metrics, self.ps or [2], self.scales):
             settings = replace(self.base, metric=metric, p=p, scale=None)
-            replace(
-                self.base, metric="minkowski", metric_params=None, scale=scale
-            )  # which checks it
             if settings.recipe and settings.recipe.scaled and not settings.recipe.shared:
                 settings = replace(settings, scale=scale)
             found.append(settings)

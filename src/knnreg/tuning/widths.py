@@ -14,8 +14,8 @@ from knnreg.retrieval import rows_available
 from knnreg.sources import Batch, Source
 
 WIDE = 60  # neighbors whose spread is measured, whatever k is
-PREDICTION, SPREAD, BELOW, ABOVE, DISTANCE = range(5)
-SIGNS = 5
+# The signs: the prediction, the neighbors' spread, that below and that above, and their distance.
+PREDICTION, DISTANCE, SIGNS = 0, 4, 5
 TAIL, SOFTNESS = 0.05, 0.3
 PRIOR = 60.0  # rows' worth of pull toward a width in proportion to the spread
 

@@ -126,10 +126,8 @@ def bound_kth(collector: Collector, size: int, k: float) -> float:
         found = float(lane_sum(rows))
         enough = found >= k
         low, rows_below = choose(enough, low, lowest(least)), choose(enough, rows_below, found)
-        high, rows_to_high = (
-            choose(enough, highest(most), high),
-            choose(enough, found, rows_to_high),
-        )
+        high = choose(enough, highest(most), high)
+        rows_to_high = choose(enough, found, rows_to_high)
     return high
 
 
@@ -139,12 +137,10 @@ def kth_of_few(collector: Collector, size: int, k: int) -> float:
     totals = collector.totals
     for i in range(1, FEW // LANES):
         store(totals, size + i * LANES, filled(totals, np.nan))
-    a, b, c, d = (
-        load(totals, 0),
-        load(totals, LANES),
-        load(totals, 2 * LANES),
-        load(totals, 3 * LANES),
-    )
+    a = load(totals, 0)
+    b = load(totals, LANES)
+    c = load(totals, 2 * LANES)
+    d = load(totals, 3 * LANES)
     e = f = g = h = filled(collector.slots, 0)
     for i in range(size):
         e, f = tally(e, a >= totals[i]), tally(f, b >= totals[i])

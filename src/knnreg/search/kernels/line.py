@@ -93,10 +93,8 @@ def search_line(
     for i in range(len(visits)):
         visit = at(visits, 0)[i]
         number, left = visit & QUERY_MASK, visit >> QUERY_BITS
-        query, factor = (
-            at(queries.points, number),
-            at(queries.factors, number * queries.own_factors),
-        )
+        query = at(queries.points, number)
+        factor = at(queries.factors, number * queries.own_factors)
         tolerance = Tolerance(absolute_tolerance(metric, query, factor), relative)
         amount = at(goal.amounts, 0)[number]
         right, limit = left + 1, reach(tolerance, amount)

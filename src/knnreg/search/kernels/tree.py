@@ -103,10 +103,8 @@ def visit_points(
     """
     size, limit, nearest_only = state
     step = tree.screen.columns * LANES
-    first, third = (
-        at(tree.blocks.coordinates, block * step),
-        at(tree.blocks.coordinates, (block + 2) * step),
-    )
+    first = at(tree.blocks.coordinates, block * step)
+    third = at(tree.blocks.coordinates, (block + 2) * step)
     a, b, c, d = compare(tree.screen, (first, third, first, third), (query, query, query, query))[
         :4
     ]
@@ -143,10 +141,8 @@ def collect(
     unvisited = 255
     while True:
         if child < 0:
-            block, count = (
-                int(at(shape.leaf_blocks, 0)[~child]),
-                starts[~child + 1] - starts[~child],
-            )
+            block = int(at(shape.leaf_blocks, 0)[~child])
+            count = starts[~child + 1] - starts[~child]
             while count > 0:
                 if size + 2 * RUN + LANES > room:
                     return -1, work
