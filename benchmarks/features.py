@@ -15,7 +15,7 @@ import pandas as pd
 import peers
 import polars as pl
 import scipy.sparse
-from race import synthetic, warm_up
+from race import fastest_peer, synthetic, warm_up
 from sklearn import neighbors as sk
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
@@ -370,6 +370,33 @@ def wide(board, options):
         )
 
 
+def shapes(board, options):
+    """Jobs at the edges of what race.py covers, against the fastest of its peers."""
+    random = np.random.default_rng(5)
+
+    def normal(rows, columns, queries, change=lambda points: points):
+        points = random.permutation(change(random.normal(size=(rows + queries, columns))))
+        return points[:rows], random.normal(size=rows), points[rows:]
+
+    cases = {
+        "150 x 4, 50 queries": (5, 150, 4, 50),
+        "1,000 x 10, 1,000 queries": (5, 1000, 10, 1000),
+        "100 x 4, 500,000 queries": (5, 100, 4, 500_000),
+        "1,000,000 x 4, 10 queries": (5, 1_000_000, 4, 10),
+        "200,000 x 20, 200 queries": (5, 200_000, 20, 200),
+        "50,000 x 4, k=1,000": (1000, 50_000, 4, 3000),
+        "float32 100,000 x 5": (5, 100_000, 5, 20_000, np.float32),
+        "lognormal 100,000 x 6": (5, 100_000, 6, 20_000, lambda points: np.exp(3 * points)),
+        "binary 30,000 x 64": (5, 30_000, 64, 3000, lambda points: (points > 1) * 1.0),
+        "random walk 200,000 x 10": (5, 200_000, 10, 20_000, partial(np.cumsum, axis=0)),
+    }
+    for name, (k, *shape) in cases.items():
+        if board.wants(case := f"shape: {name}"):
+            X, y, Q = normal(*shape)
+            ours = best_time(fit_predict(KNeighborsRegressor(k), X, y, Q), least=3)
+            board.add(case, ours, *fastest_peer(X, y, Q, k, 2))
+
+
 def auto(board, options):
     for kind, rows, columns, k, p in [
         ("uniform", 100_000, 3, 10, 2),
@@ -421,6 +448,7 @@ GROUPS = {
     "command": command,
     "first use": first_use,
     "wide": wide,
+    "shape": shapes,
     "auto": auto,
     "hnsw": hnsw,
 }

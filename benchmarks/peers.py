@@ -43,7 +43,7 @@ def ckdtree(X, y, k, p):
 def pykdtree(X, y, k, p):
     from pykdtree.kdtree import KDTree
 
-    if p != 2:
+    if p != 2 or X.shape[1] > 127:
         raise NotImplementedError
     tree = KDTree(X)
     return lambda Q: mean_of(y, tree.query(Q, k, sqr_dists=True)[1])

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from sklearn.metrics import make_scorer, mean_pinball_loss
 from sklearn.model_selection import GridSearchCV, KFold, LeaveOneOut, TimeSeriesSplit
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from knnreg import KNeighborsRegressor, KNeighborsRegressorCV
 from knnreg.tuning import folds
@@ -213,3 +216,10 @@ def test_rows_that_repeat_by_chance_are_not_called_copies(recwarn):
     X, y = smooth(2000)
     KNeighborsRegressorCV(learn=False).fit(X.round(), y.round(1))
     assert not recwarn
+
+
+def test_concurrent_fits_leave_the_threads_of_blas_as_they_were():
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
+        before = threadpool_info()
+        list(pool.map(lambda rows: KNeighborsRegressorCV().fit(*smooth(rows)), [60, 200, 120]))
+        assert threadpool_info()[: len(before)] == before

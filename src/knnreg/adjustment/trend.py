@@ -14,6 +14,7 @@ import numpy as np
 from knnreg.adjustment.link import POWERS, Link
 from knnreg.adjustment.terms import BUMPS, LINE, Term, design, plan_terms, shapes
 from knnreg.arrays import Floats, Ints
+from knnreg.blas import one_blas_thread
 from knnreg.tables.dataset import Dataset
 
 CELLS = 1 << 20  # of a dense design, at once
@@ -78,6 +79,7 @@ def chunks(rows: int, width: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
+@one_blas_thread()
 def fit_trends(
     data: Dataset, periods: Floats, powers: Sequence[float | None], ignored: Sequence[int]
 ) -> list[Trend]:

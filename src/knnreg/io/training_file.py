@@ -19,7 +19,7 @@ from knnreg.tables.schema import Schema
 from knnreg.tables.table import Table
 
 IDENTIFIER = re.compile(
-    r"(?i:id|index|row|obs|observation|rownames|#)|.*[_ .](?i:id)|.*[a-z](ID|Id)"
+    r"(?i:id|ref|reference|index|row|obs|observation|rownames|#)|.*[_ .](?i:id)|.*[a-z](ID|Id)"
 )
 
 

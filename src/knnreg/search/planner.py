@@ -95,8 +95,11 @@ class Planner:
 
         space, algorithm = self.space, self.algorithm
         self._queries += job.size
-        many = self._queries > FEW or len(space.points) < 2048 or algorithm in TREES
         points, columns = space.points.shape
+        # A tree costs more, and saves less, with more columns; most of all beside the sieve.
+        sieved = space.metric.p == 2 and not (space.metric.kinds.any() or space.gappy.any())
+        few = FEW * (1 if columns < 7 else 12 if sieved else 3)
+        many = self._queries > few or points < 2048 or algorithm in TREES
         if many and self._is_line:
             self._index = None
             self._line = self._line or sorted_line.sort_line(space.points[:, 0])

@@ -9,6 +9,7 @@ import numpy as np
 
 from knnreg.adjustment.learned import Learned, learn
 from knnreg.arrays import Floats
+from knnreg.blas import one_blas_thread
 from knnreg.errors import DataError, KnnregError
 from knnreg.model import Model
 from knnreg.retrieval import rows_available
@@ -197,6 +198,7 @@ class _Tuner:
             )
         return results
 
+    @one_blas_thread()
     def try_learning(self, data: Dataset, textbook: Settings) -> Learned:
         """Add the candidates that learn. Returns what the whole table teaches."""
         plan, recipe = self.plan, textbook.recipe
