@@ -95,7 +95,7 @@ def _encoding(file: IO[bytes], source: str) -> str:
 def _like_a_table(match: CharsetMatch) -> tuple[bool, ...]:
     """The library ranks readings as prose, which a few cells are not."""
     text = str(match)
-    return "\0" not in text, "\n" in text or "\r" in text, "utf_8" in match.could_be_from_charset
+    return "\n" in text or "\r" in text, "\0" not in text, "utf_8" in match.could_be_from_charset
 
 
 def _blocks(file: IO[bytes], source: str, *, whole: bool) -> Iterator[Block]:
@@ -148,7 +148,7 @@ def _find_header(block: bytes | mmap.mmap, source: str, wanted: Wanted) -> tuple
     size = max(1 << 16, min(block.find(b"\n") * 20, BLOCK))
     head = block[:size].decode(errors="replace").removeprefix("\ufeff")
     if "\0" in head:
-        raise DataError(f"{source} is not a table. Use CSV, TSV, Parquet or Excel.")
+        raise DataError(f"{source} is not a table: it has NUL bytes. Use CSV, TSV, Parquet or Excel.")
     options = []
     for delimiter in DELIMITERS:
         reader = _records(head, delimiter, strict=False)
