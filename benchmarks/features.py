@@ -23,7 +23,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 from tables import parser, read_table
-from timing import Scoreboard, best_time
+from timing import Scoreboard, best_time, timed
 
 import knnreg
 from knnreg import KNeighborsRegressor, KNeighborsRegressorCV, RadiusNeighborsRegressor
@@ -433,9 +433,11 @@ def hnsw(board, options):
         + random.normal(size=(205_000, 128)) / 2
     )
     X, y, Q = points[5000:], points[5000:, 0], points[:5000]
-    graph, exact = (KNeighborsRegressor(10, algorithm=name).fit(X, y) for name in ("hnsw", "brute"))
+    exact = KNeighborsRegressor(10, algorithm="brute").fit(X, y)
+    building, graph = timed(lambda: KNeighborsRegressor(10, algorithm="hnsw").fit(X, y))
     recall = np.mean(graph.kneighbors(Q)[0] <= exact.kneighbors(Q)[0][:, -1:])
     case = f"hnsw: queries on 200,000 x 128; recall {recall:.3f}, reported {graph.recall_:.3f}"
+    case += f"; built in {building:.0f} s"
     board.race(case, partial(graph.predict, Q), "our scan", partial(exact.predict, Q))
 
 

@@ -118,16 +118,24 @@ def two_workers():
 
     from knnreg.distributed import DaskKNeighborsRegressor
 
-    seconds, Q = {}, _table(200_000, 12_500, 1)[0]
+    Q, (X, y) = _table(400_000, 25_000, 1)[0], _table(2_000_000, 500_000, 0)
+    whole = KNeighborsRegressor(10).fit(X.compute(), y.compute())
+    seconds = {}
     for workers in (1, 2):
         with LocalCluster(n_workers=workers, **LOCAL) as cluster, Client(cluster):
-            model = DaskKNeighborsRegressor(10).fit(*_table(2_000_000, 500_000, 0))
-            model.predict(Q[:25_000]).compute()
-            seconds[workers] = best_time(lambda model=model: model.predict(Q).compute())
-    print(
-        f"200,000 queries on 4 shards of 500,000 x 8: one worker {seconds[1]:.1f} s, "
-        f"two {seconds[2]:.1f} s, {seconds[1] / seconds[2]:.2f} times as fast"
-    )
+            for name, model in (
+                ("sharded", DaskKNeighborsRegressor(10).fit(X, y)),
+                ("copied", whole),
+            ):
+                lazy = model.predict(Q)
+                lazy[:50_000].compute()
+                seconds[name, workers] = best_time(lazy.compute)
+    for name in ("sharded", "copied"):
+        one, two = seconds[name, 1], seconds[name, 2]
+        print(
+            f"400,000 queries on 2,000,000 x 8, {name}: one worker {one:.1f} s, two {two:.1f} s, "
+            f"{one / two:.2f} times as fast"
+        )
 
 
 if __name__ == "__main__":

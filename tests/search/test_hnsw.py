@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -48,8 +50,21 @@ def test_a_tuned_graph_model_loads_with_the_same_answers(tmp_path):
     loaded = load(tmp_path / "graph.knn")
     assert loaded.recall_ == model.recall_
     np.testing.assert_array_equal(loaded.predict(Q), model.predict(Q))
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(Q), model.predict(Q))
 
 
 def test_a_distance_that_the_graph_lacks_is_refused():
     with pytest.raises(SettingError, match="needs a Euclidean"):
         KNeighborsRegressor(algorithm="hnsw", p=1).fit(X, y)
+
+
+@pytest.mark.parametrize("apart", [0, 1000])
+def test_bytes_are_used_only_where_they_can_tell_neighbors_apart(apart):
+    points = np.random.default_rng(1).random((1800, 20))
+    points[::2] += apart
+    rows, queries = points[:1500], np.vstack([points[1500:], points[:20] * [9000, *[1] * 19]])
+    model = KNeighborsRegressor(10, algorithm="hnsw").fit(rows, rows[:, 0])
+    assert model._model.locator.searcher.in_bytes == (apart == 0)
+    exact = KNeighborsRegressor(10).fit(rows, rows[:, 0])
+    for some in (queries[:300], queries[300:]):
+        assert np.mean(model.kneighbors(some)[0] <= exact.kneighbors(some)[0][:, -1:]) >= 0.95

@@ -148,7 +148,9 @@ def _find_header(block: bytes | mmap.mmap, source: str, wanted: Wanted) -> tuple
     size = max(1 << 16, min(block.find(b"\n") * 20, BLOCK))
     head = block[:size].decode(errors="replace").removeprefix("\ufeff")
     if "\0" in head:
-        raise DataError(f"{source} is not a table: it has NUL bytes. Use CSV, TSV, Parquet or Excel.")
+        raise DataError(
+            f"{source} is not a table: it has NUL bytes. Use CSV, TSV, Parquet or Excel."
+        )
     options = []
     for delimiter in DELIMITERS:
         reader = _records(head, delimiter, strict=False)

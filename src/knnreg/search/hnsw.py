@@ -5,11 +5,11 @@ import os
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnreg.arrays import Floats, Ints
+from knnreg.arrays import Array, Flags, Floats, Ints
 from knnreg.errors import MissingExtraError, SettingError
 from knnreg.geometry.distance import NUMBER
 from knnreg.geometry.space import Queries
@@ -17,14 +17,16 @@ from knnreg.search.batches import run_job
 from knnreg.search.compiled import refined
 from knnreg.search.contract import Goal, Job, Neighborhoods, Space
 from knnreg.search.kernels.collector import Candidates
+from knnreg.search.kernels.layout import QUERY_MASK, Router, find_homes
 from knnreg.search.planner import Planner
 from knnreg.search.screening import center_and_unit
 from knnreg.search.threads import thread_count
+from knnreg.search.tree_index import router_for
 from knnreg.segments import FULL, Segments
 
-SAMPLE = 1000  # points held out of the graph: half choose the effort, and half measure it
-SPARE = 4  # candidates beyond k, for the rounding of float32
-STEP = 2048  # points added, or queries answered, between two chances to hear Ctrl-C
+SAMPLE = 3000  # points held out of the graph: half choose the effort, and half measure it
+BYTE = 127
+STEP = 1024  # points added, or queries at an effort of 256, between two chances to hear Ctrl-C
 MOST_EFFORT = 8192
 
 
@@ -33,6 +35,32 @@ class _Exact:
     queries: Queries
     goal: Goal
     positions: Ints
+
+
+def shortlist(k: int) -> int:
+    """How many of the graph's nearest are measured exactly."""
+    return k + k // 4 + 3
+
+
+class _Trial(NamedTuple):
+    """Points that are held out of the graph, and their true distances to the others."""
+
+    queries: Queries
+    kth: Floats
+    last: Floats  # of a true shortlist
+
+    @classmethod
+    def of(cls, space: Space, sample: Ints, rest: Ints, k: int) -> "_Trial":
+        queries = Queries(space.points[sample], space.metric.factors[None])
+        goal, distances = (
+            Goal(np.full(len(sample), float(shortlist(k)))),
+            np.empty((2, len(sample))),
+        )
+        truth = Planner(space._replace(points=space.points[rest]), "auto")
+        for found in _exactly(truth, queries, goal, shortlist(k)):
+            places = found.segments.starts + np.array([[k - 1], [shortlist(k) - 1]])
+            distances[:, found.queries] = found.distances[places]
+        return cls(queries, *distances)
 
 
 class Graph:
@@ -51,34 +79,71 @@ class Graph:
             )
         self.exact, self.k = Planner(space, "auto"), k
         self.center, unit = center_and_unit(space)
-        self.scale = metric.factors * unit
-        self.index: Any = Index(
-            ndim=len(self.scale), metric="l2sq", dtype="f32", expansion_add=96, expansion_search=1
-        )
+        self.scale, self.in_bytes = metric.factors * unit, False
+        low, high = space.points.min(axis=0) / 2, space.points.max(axis=0) / 2
+        self.middle, self.extent = low + high, float(((high - low) * metric.factors).max())
         order = np.random.default_rng(0).permutation(len(space.points))
         sample, rest = np.split(order, [min(SAMPLE, len(order) // 5)])
-        self._add(rest)
+        trial = None
+        if len(sample) >= 40 and shortlist(k) < len(rest):
+            trial = _Trial.of(space, sample, rest, k)
+            self._try_bytes(trial)
+        dtype = "i8" if self.in_bytes else "f32"
+        self.index: Any = Index(
+            ndim=len(self.scale), metric="l2sq", dtype=dtype, expansion_add=128, expansion_search=1
+        )
+        # A sparse frame first, and then the rest in order, so that links lead to near memory.
+        self.router, first = router_for(space), len(rest) // 10
+        self._add(rest[:first])
+        self._add(self.in_order(space.points, rest[first:]))
         self.effort, self.recall = 0, 1.0  # no effort means the exact search
-        if len(sample) >= 40 and k + SPARE < len(rest):
-            self._calibrate(sample, rest, recall)
+        if trial:
+            self._calibrate(trial, recall)
         self._add(sample)
 
-    def _coordinates(self, points: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return np.clip((points - self.center) * self.scale, -1e15, 1e15).astype(np.float32)
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "index": bytes(self.index.save())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from usearch.index import Index
+
+        vars(self).update(state, index=Index.restore(state["index"]))
+        self.index.expansion_search = 1
+        self.router = Router._make(np.array(each) for each in self.router)
+
+    def _try_bytes(self, trial: "_Trial") -> None:
+        """They are over twice as quick, and serve if rounding keeps neighbors on the shortlist."""
+        step = self.extent / BYTE
+        if 0 < step < np.quantile(trial.last - trial.kth, 0.1):
+            self.scale, self.center = self.exact.space.metric.factors / step, self.middle
+            self.in_bytes = True
+
+    @np.errstate(over="ignore")
+    def _coordinates(self, points: Floats) -> Array:
+        scaled = (points - self.center) * self.scale
+        if self.in_bytes:
+            return np.rint(np.clip(scaled, -BYTE, BYTE)).astype(np.int8)
+        return np.clip(scaled, -1e15, 1e15).astype(np.float32)
+
+    @np.errstate(over="ignore")
+    def serves(self, points: Floats) -> Flags:
+        """The recall says nothing of queries with gaps, or far outside the points' box."""
+        offsets = np.abs(points - self.middle) * self.exact.space.metric.factors
+        return offsets.max(axis=1) <= 1.5 * self.extent
+
+    def in_order(self, points: Floats, some: Ints) -> Ints:
+        visits = np.empty(len(points), np.int64)
+        find_homes(self.router, points, visits)
+        return np.sort(visits[some]) & QUERY_MASK
 
     def _add(self, ids: Ints) -> None:
         for start in range(0, len(ids), STEP):
             some = ids[start : start + STEP]
             self.index.add(some, self._coordinates(self.exact.space.points[some]), threads=1)
 
-    def _calibrate(self, sample: Ints, rest: Ints, wanted: float) -> None:
-        space = self.exact.space
-        queries = Queries(space.points[sample], space.metric.factors[None])
-        goal, kth = Goal(np.full(len(sample), float(self.k))), np.empty(len(sample))
-        truth = Planner(space._replace(points=space.points[rest]), "auto")
-        for found in _exactly(truth, queries, goal, self.k):
-            kth[found.queries] = found.distances[found.segments.bounds[1:] - 1]
+    def _calibrate(self, trial: "_Trial", wanted: float) -> None:
+        queries, kth, _ = trial
+        goal = Goal(np.full(len(kth), float(self.k)))
 
         def recalls(part: slice) -> Floats:
             found = self.approximately(queries.of(part), goal.of(part), self.k, thread_count(None))
@@ -87,26 +152,32 @@ class Graph:
                 np.bincount(found.segments.owners(), hits, len(kth[part])) / self.k, 1
             )
 
-        choosing, measuring = slice(0, len(sample) // 2), slice(len(sample) // 2, None)
-        self.effort = self.k + SPARE
+        choosing, measuring = slice(0, len(kth) // 2), slice(len(kth) // 2, None)
+        self.effort = shortlist(self.k)
         while wanted < 1 and self.effort <= MOST_EFFORT:
             each = recalls(choosing)
-            if each.mean() - 3 * each.std() / math.sqrt(len(each)) >= wanted + (1 - wanted) / 8:
+            if each.mean() - 3 * each.std() / math.sqrt(len(each)) >= wanted + (1 - wanted) / 16:
                 self.recall = float(recalls(measuring).mean())
                 return
-            self.effort += self.effort // 4
+            self.effort += max(1, self.effort // 8)
         self.effort = 0
 
     def approximately(self, queries: Queries, goal: Goal, k: int, threads: int) -> Neighborhoods:
         # Searching for as many results as the effort sets that effort, with no shared state.
         effort = min(max(self.effort, self.effort * k // self.k), len(self.index))
-        matches = self.index.search(self._coordinates(queries.points), effort, threads=threads)
-        keys = np.atleast_2d(matches.keys)[:, : k + SPARE]
+        coordinates = self._coordinates(queries.points)
+        with _searching:
+            matches = self.index.search(coordinates, effort, threads=threads)
+        keys = np.atleast_2d(matches.keys)[:, : shortlist(k)]
         # A short result is padded with key 0, so only its count says where it ends.
-        counts = np.minimum(getattr(matches, "counts", [keys.shape[1]]), k + SPARE).astype(np.int64)
+        counts = np.minimum(getattr(matches, "counts", [keys.shape[1]]), shortlist(k)).astype(
+            np.int64
+        )
         points = keys[np.arange(keys.shape[1]) < counts[:, None]].astype(np.int64)
         found = Candidates(points, Segments.of_lengths(counts).bounds)
-        return refined(self.exact.space, queries, goal, np.arange(len(counts)), found, k + 64)
+        return refined(
+            self.exact.space, queries, goal, np.arange(len(counts)), found, shortlist(k) + 64
+        )
 
     def run(self, job: Job) -> None:
         if not self.effort:
@@ -130,18 +201,24 @@ class _Finder:
     threads: int
 
     def find(self, queries: Queries, goal: Goal) -> Iterator[Neighborhoods]:
-        for start in range(0, len(goal.amounts), STEP):
-            part, aim = queries.of(slice(start, start + STEP)), goal.of(slice(start, start + STEP))
-            pieces = None
-            if not len(part.blanks):
-                with _searching:
-                    found = self.graph.approximately(part, aim, self.k, self.threads)
-                counts = aim.counts[found.points] if len(aim.counts) else None
-                held = np.bincount(found.segments.owners(), counts, len(aim.amounts))
-                pieces = [found] if (held >= aim.amounts * FULL).all() else None
-            # A short result is no answer, so the exact search gives one.
-            for found in pieces or _exactly(self.graph.exact, part, aim, self.k):
-                yield found._replace(queries=found.queries + start)
+        left = np.ones(len(goal.amounts), bool)
+        graph, step = self.graph, max(16, STEP * 256 // max(self.graph.effort, self.k))
+        served = graph.in_order(queries.points, np.flatnonzero(graph.serves(queries.points)))
+        for start in range(0, len(served), step):
+            some = served[start : start + step]
+            aim = goal._replace(amounts=goal.amounts[some])
+            found = self.graph.approximately(queries.of(some), aim, self.k, self.threads)
+            owners = found.segments.owners()
+            counts = aim.counts[found.points] if len(aim.counts) else None
+            full = np.bincount(owners, counts, len(some)) >= aim.amounts * FULL
+            left[some[full]], kept = False, full[owners]
+            segments = Segments.of_lengths(found.segments.lengths[full])
+            yield Neighborhoods(some[full], segments, found.points[kept], found.distances[kept])
+        if left.any():  # a short result is no answer either, so the exact search gives one
+            rest = np.flatnonzero(left)
+            aim = goal._replace(amounts=goal.amounts[rest])
+            for found in _exactly(self.graph.exact, queries.of(rest), aim, self.k):
+                yield found._replace(queries=rest[found.queries])
 
 
 def _exactly(planner: Planner, queries: Queries, goal: Goal, k: int) -> list[Neighborhoods]:

@@ -128,6 +128,12 @@ def build_index(space: Space, precision: Precision, threads: int, kind: str) -> 
     return TreeIndex(space, frame, router, tree, height, threads, globe)
 
 
+def router_for(space: Space) -> layout.Router:
+    """The tree's splits alone, by which to bring near points together."""
+    frame, _ = screening.screen_for(space, np.float32)
+    return _arrange(_split(_rows(space, frame, "boxes"), RUN, 1))[0]
+
+
 def _rows(space: Space, frame: Frame, kind: str) -> partition.Rows:
     points, scale = space.points, space.metric.factors * frame.unit
     if kind == "unsorted":  # with no spread, parts are simply halved
