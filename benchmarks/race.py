@@ -1,6 +1,6 @@
 """Races fit + predict on numeric arrays against the fastest of six peers, and checks our answers.
 
-Each size and kind of data is run with two of the six pairs of k and distance, or all with --full.
+Each table is run with six pairs of k and distance; one of a million rows with two, unless --full.
 """
 
 import itertools
@@ -63,7 +63,8 @@ def cells(folder, full):
     ]
     for i, (name, make) in enumerate(sets):
         turn = 2 * i + i // 6
-        for k, p in SEARCHES if full else (SEARCHES[turn % 6], SEARCHES[(turn + 1) % 6]):
+        some = (SEARCHES[turn % 6], SEARCHES[(turn + 1) % 6])
+        for k, p in SEARCHES if full or "1,000,000" not in name else some:
             yield f"{name}, k={k}, p={p}", make, k, p
 
 
