@@ -133,6 +133,7 @@ def test_k_is_chosen_as_leave_one_out_would(client):
     assert model.n_neighbors_ == expected.n_neighbors_
 
 
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
 def test_bounds_spare_distant_shards(monkeypatch):
     asked, search = [], shard._search
     monkeypatch.setattr(

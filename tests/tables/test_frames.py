@@ -97,6 +97,7 @@ def test_declared_categories_are_not_measured():
 
 @pytest.mark.parametrize(("unit", "step"), [("us", 1), ("ns", 1), ("D", 1)])
 def test_the_finest_steps_of_time_are_told_apart(unit, step):
+    step = np.timedelta64(step, unit)
     times = np.datetime64("2026-01-01", unit) + np.array([[0], [3], [900]]) * step
     assert KNeighborsRegressor(1).fit(times, [1, 2, 3]).predict(times[:1] + 2 * step).tolist() == [
         2

@@ -1,6 +1,7 @@
 """An explanation as plain records: for JSON, and for data frames."""
 
 import json
+from importlib.util import find_spec
 from typing import Any
 
 from knnreg.errors import SettingError
@@ -81,6 +82,8 @@ def as_json(e: Explanation) -> str:
 def as_frame(e: Explanation, library: str) -> Any:
     if library not in ("pandas", "polars"):
         raise SettingError(f'library must be "pandas" or "polars"; got {library!r}.')
+    if find_spec(library) is None:
+        raise SettingError('pandas is not installed. Install it, or use to_frame("polars").')
     rows = []
     for record in e.neighbors:
         row = {

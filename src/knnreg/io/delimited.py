@@ -238,6 +238,8 @@ def _with_empty_queries(block: Block, header: Header, filled: Ints, *, last: boo
 
 def _by_polars(block: Block, header: Header, types: dict[str, pl.DataType]) -> pl.DataFrame | None:
     """None unless every row has a cell for every column."""
+    if block.content[block.start : block.start + 1] in (b"\r", b"\n"):  # Polars may drop that line
+        return None
     schema = {
         f"column_{j + 1}": types.get(name, pl.String()) for j, name in enumerate(header.names)
     }
