@@ -17,11 +17,16 @@ def skewed(rows, seed):
     ids=str,
 )
 def test_intervals_cover_new_targets_everywhere(model):
-    (X, y), (Q, truth) = skewed(1200, 0), skewed(4000, 1)
-    for level in (0.5, 0.9):
-        low, high = (model.fit(X, y) if level == 0.5 else model).predict_interval(Q, level).T
-        covered = (low <= truth) & (truth <= high)
-        assert level - 0.025 < covered.mean() < level + 0.06
+    """The promise is of the average over tables: one table's coverage strays by about 0.014."""
+    (Q, truth), bounds = skewed(4000, 100), {0.5: [], 0.9: []}
+    for seed in range(6):
+        model.fit(*skewed(1200, seed))
+        for level, found in bounds.items():
+            found.append(model.predict_interval(Q, level))
+    for level, found in bounds.items():
+        low, high = np.transpose(found)
+        covered = (low <= truth[:, None]) & (truth[:, None] <= high)
+        assert level - 0.025 < covered.mean() < level + 0.03
     quiet, noisy = Q[:, 0] < 0.25, Q[:, 0] > 0.75
     assert min(covered[quiet].mean(), covered[noisy].mean()) > 0.84
     assert (high - low)[noisy].mean() > 3 * (high - low)[quiet].mean()

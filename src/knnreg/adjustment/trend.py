@@ -131,7 +131,7 @@ def _error(trend: Trend, values: Floats, targets: Floats, rows: Ints) -> float:
         for each in (np.clip(link.back(estimates), link.low, link.high), targets[rows])
     )
     x, y = x - x.mean(), y - y.mean()
-    return float(y @ y - max(x @ y, 0) ** 2 / max(x @ x, 1e-300))
+    return float(y @ y) - max(float(x @ y), 0) ** 2 / max(float(x @ x), 1e-300)
 
 
 class _Sums(NamedTuple):

@@ -103,7 +103,9 @@ def _as_rows(model: Model, query: Any) -> Any:
     if isinstance(query, np.ndarray) and query.ndim < 2:
         query = query.reshape(1, -1)
     elif not (isinstance(query, Mapping | Table) or hasattr(query, "shape")) or np.isscalar(query):
-        row = list(query) if isinstance(query, Iterable) and not isinstance(query, str) else [query]
+        row: Any = (
+            list(query) if isinstance(query, Iterable) and not isinstance(query, str) else [query]
+        )
         query = row if row and (np.ndim(row[0]) or isinstance(row[0], Mapping)) else [row]
     return query
 

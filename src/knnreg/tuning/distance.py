@@ -27,7 +27,7 @@ ROUNDS, STEPS = 3, 12
 SAMPLE, NEIGHBORS = 2000, 80
 MOST_WEIGHTS = 40  # that are learned; those with the least promise get 0
 PRIOR = 3.0  # rows' worth of pull toward the starting weights
-NEGLIGIBLE = 0.025  # of the largest weight
+NEGLIGIBLE = 0.04  # of the largest weight
 HUBER = 3.0  # typical errors; a larger one counts by its size, not its square
 
 
@@ -123,7 +123,8 @@ class _Reference:
     def promise(self) -> Floats:
         """Starting weights: in proportion to each column's effect in the trend, with a floor."""
         assert self.model.learned is not None
-        data, effects = self.model.data, 0.0
+        data = self.model.data
+        effects = np.zeros(len(data.schema))
         rows = slice(None, None, -(-len(data) // 5000))
         for trend, targets in zip(self.model.learned.trends, data.targets, strict=True):
             spread = trend.link.forward(targets[rows]).std() or 1
