@@ -1,10 +1,8 @@
 import io
 import json
 import os
-import signal
 import subprocess
 import sys
-import time
 import warnings
 from fractions import Fraction
 from pathlib import Path
@@ -317,35 +315,24 @@ def test_a_full_disk_leaves_no_output(examples, tmp_path, extension):
 
 @posix
 def test_ctrl_c_leaves_no_output(examples, long_queries, tmp_path):
-    (queries := tmp_path / "queries.csv").write_bytes(
-        long_queries.read_bytes() + long_queries.read_bytes().partition(b"\n")[2] * 9
-    )
-    command = [
-        sys.executable,
-        "-m",
-        "knnreg",
-        "predict",
-        examples / "houses.csv",
-        queries,
-        "-t",
-        "HPI",
-        "-k",
-        "2",
-        "-o",
-        tmp_path / "out.csv",
-    ]
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while len(list(tmp_path.iterdir())) == 1 and process.poll() is None:
-            time.sleep(0.01)
-        process.send_signal(signal.SIGINT)
-        message = process.communicate()[1]
-    assert (process.returncode, message.splitlines()[-1]) == (130, "knnreg: interrupted")
-    assert list(tmp_path.iterdir()) == [queries]
+    script = """
+import signal, knnreg.cli.main, knnreg.io.writing as writing, knnreg.io.delimited as delimited
+signal.signal(signal.SIGINT, signal.default_int_handler)
+delimited.BLOCK, step, calls = 10_000, getattr(writing.Results, "{0}"), []
+def interrupted(*arguments):
+    calls.append(1)
+    if len(calls) == 3:
+        signal.raise_signal(signal.SIGINT)
+    return step(*arguments)
+setattr(writing.Results, "{0}", interrupted)
+knnreg.cli.main.main()
+"""
+    arguments = [examples / "houses.csv", long_queries, "-t", "HPI", "-k", "2", "-o"]
+    for step in ("add", "_kept"):  # while it predicts, and while it writes
+        command = [sys.executable, "-c", script.format(step), "predict", *arguments]
+        done = subprocess.run([*command, tmp_path / "out.csv"], capture_output=True, text=True)
+        assert (done.returncode, done.stderr.splitlines()[-1]) == (130, "knnreg: interrupted")
+        assert not list(tmp_path.iterdir())
 
 
 @posix

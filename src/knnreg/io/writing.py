@@ -3,6 +3,7 @@
 import io
 import tempfile
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from types import TracebackType
 from typing import IO, Self
@@ -33,8 +34,9 @@ class Results:
 
     def __init__(self, beside: str | None = None) -> None:
         self._beside = beside and Path(beside).resolve().parent
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self._batches: list[pl.DataFrame | Path] = []
+        self._file: IO[bytes] | None = None  # it has no name, so nothing can leave it behind
+        self._ends = [0]  # of the batches in it
+        self._last: pl.DataFrame | None = None
         self.dropped: set[str] = set()
         self.text: set[str] = set()  # the columns that are known to be text
         self.numbers: set[str] = set()  # those that were used as numbers
@@ -46,24 +48,27 @@ class Results:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        if self._folder:
-            self._folder.cleanup()
+        if self._file:
+            self._file.close()
 
     def add(self, batch: pl.DataFrame) -> None:
-        if self._batches and isinstance(last := self._batches[-1], pl.DataFrame):
-            self._folder = self._folder or tempfile.TemporaryDirectory(
-                prefix=".knnreg-", dir=self._beside
-            )
-            self._batches[-1] = path = Path(self._folder.name, str(len(self._batches)))
-            with path.open("wb") as file:
-                last.write_ipc(file, compression="lz4")
-        self._batches.append(batch)
+        if self._last is not None:
+            self._file = self._file or tempfile.TemporaryFile(dir=self._beside)  # noqa: SIM115
+            self._file.write(self._last.write_ipc(None, compression="lz4").getvalue())
+            self._ends.append(self._file.tell())
+        self._last = batch
         self.rows += batch.height
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        for batch in self._batches:
-            frame = batch if isinstance(batch, pl.DataFrame) else pl.read_ipc(batch.read_bytes())
-            yield frame.select([column for column in frame if column.name not in self.dropped])
+        for start, end in pairwise(self._ends):
+            assert self._file is not None
+            self._file.seek(start)
+            yield self._kept(pl.read_ipc(self._file.read(end - start)))
+        if self._last is not None:
+            yield self._kept(self._last)
+
+    def _kept(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.select([column for column in frame if column.name not in self.dropped])
 
     def typed_batches(self) -> Iterator[pl.DataFrame]:
         """A column that was read as text becomes numbers only if that changes none of its cells."""
