@@ -179,6 +179,9 @@ def _read_data(document: dict[str, Any], *, gaps: bool) -> Dataset:
         Column(kind, tuple(levels), origin) for kind, levels, origin in document["columns"]
     )
     _require(all(len(set(each.levels)) == len(each.levels) for each in columns), "levels")
+    _require(
+        all(type(each.origin) is int and abs(each.origin) < 2**63 for each in columns), "times"
+    )
     schema, values, rows = Schema(document["names"], columns), document["values"], document["rows"]
     if isinstance(values, dict):
         schema = Schema.of_numbers(None, int(values["width"]))
