@@ -94,6 +94,10 @@ class Model:
         model.__dict__["adjuster"] = self.adjuster
         return model
 
+    def forgiving(self) -> "Model":
+        """For rows that the user did not ask about, among which a tie is no reason to stop."""
+        return self.restated(ties="average") if self.settings.ties == "error" else self
+
     @cached_property
     def adjuster(self) -> Adjuster | None:
         learned = self.learned
@@ -125,9 +129,10 @@ class Model:
         parts = []
         for fold in np.unique(folds[rows]):
             rest = Model.fit(data.without(folds == fold), replace(settings, algorithm="auto"))
-            model = replace(self, learned=rest.learned)
-            if settings.metric == "learned":
+            if settings.metric == "learned":  # the points themselves move
                 model = Model.fit(data, settings, learned=rest.learned)
+            else:
+                model = replace(self, learned=rest.learned)
             places = np.flatnonzero(folds[rows] == fold)
             try:
                 parts.append(work(model, training_source(model.locator, rows[places])))
@@ -170,8 +175,7 @@ class Model:
 
     @cached_property
     def _want(self) -> Want:
-        check_k(self.settings.n_neighbors, self.data)
-        return Want(int(self.settings.weighting.rows_needed), int(self.settings.n_neighbors))
+        return self.want([self.settings.weighting], own=None)
 
     def predict_path(self, X: Any, ks: Sequence[int]) -> Floats:
         """Predictions for each k, from one search."""
@@ -208,7 +212,7 @@ class Model:
         """With shape (queries, weightings, *shape[, targets]); NaN where there is no answer."""
 
         def work(model: Model, source: Source) -> Floats:
-            want = model.want(source, weightings)
+            want = model.want(weightings, own=source.own)
             lookup = model.lookup(want, by_row=by_row, own=source.own)
             results = np.empty((source.size, len(weightings), *shape, len(lookup.targets)))
             results.fill(np.nan)
@@ -227,11 +231,11 @@ class Model:
         results = self.answers(X, work)
         return results[..., 0] if self.data.flat else results
 
-    def want(self, source: Source, weightings: Sequence[Weighting]) -> Want:
+    def want(self, weightings: Sequence[Weighting], *, own: Ints | None) -> Want:
         if weightings[0].radius is not None:
             return Want(radius=weightings[0].radius)
         for weighting in weightings:
-            check_k(weighting.k, self.data, source.own)
+            check_k(weighting.k, self.data, own)
         return Want(max(int(w.rows_needed) for w in weightings), max(int(w.k) for w in weightings))
 
     def lookup(self, want: Want, *, by_row: bool, own: Ints | None) -> Lookup:

@@ -140,9 +140,10 @@ def plot_fit(fitted: Any, ks: int | Iterable[int] | None = None, ax: Any = None)
     x, name = model.data.values[:, 0], words.target_name(model)
     low, high = np.nanmin(x), np.nanmax(x)
     grid = np.linspace(low - (high - low) / 20, high + (high - low) / 20, 801)
-    forgiving = model.restated(ties="average") if model.settings.ties == "error" else model
-    curves = forgiving.predict_path(values_source(grid[:, None]), wanted).reshape(
-        len(grid), len(wanted), -1
+    curves = (
+        model.forgiving()
+        .predict_path(values_source(grid[:, None]), wanted)
+        .reshape(len(grid), len(wanted), -1)
     )
     ax = _axes(ax, "Fitted curve", schema.title(0), name)
     ax.scatter(

@@ -139,7 +139,7 @@ def write_report(
     from knnreg.tuning.intervals import predict_interval
 
     model, entries = fitted.model, list[Entry]()
-    lenient = model.restated(ties="average") if model.settings.ties == "error" else model
+    lenient = model.forgiving()
     label = fitted.file and (fitted.file.roles.label or next(iter(fitted.file.labels), None))
     for sheet, table in queries:
         if len(entries) + len(sheet) > MOST_QUERIES:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.arrays import Array, Floats, Ints
-from knnreg.errors import LISTED
 from knnreg.geometry.distance import CATEGORY, NUMBER, Metric, Pair, distance
 from knnreg.geometry.rounding import Tolerance, absolute_tolerance, reach, relative_tolerance
 from knnreg.geometry.space import Geometry, Queries
@@ -124,11 +123,8 @@ def _search(shard: Shard, asked: Asked, which: Ints, own: Ints | None) -> list[F
         return []
     training, points, queries = model.training, space_of(model).points, asked.queries.of(which)
     by_row = model.settings.ties in RULES_BY_ROW
-    lookup = (
-        training.by_row(asked.rows + 1 + LISTED)
-        if by_row
-        else training.by_group(leave_out=own is not None)
-    )
+    want = Want(asked.rows)
+    lookup = model.lookup(want, by_row=False, own=own)
 
     def consume(nearby: Neighbors, batch: Batch) -> None:
         ids, owners = nearby.ids, nearby.segments.spread(batch.positions[nearby.queries])
@@ -153,7 +149,7 @@ def _search(shard: Shard, asked: Asked, which: Ints, own: Ints | None) -> list[F
     source = Source(
         len(which), lambda rows: queries.points[rows], own=own, placed=queries, lenient=True
     )
-    model.search(source, Want(asked.rows), lookup, consume)
+    model.search(source, want, lookup, consume)
     return pieces
 
 

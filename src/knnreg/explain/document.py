@@ -52,9 +52,6 @@ class Notation(NamedTuple):
             )
         return self.fraction.format(numerator, denominator)
 
-    def sum(self, terms: Sequence[str], most: int = 12, plus: str = "+") -> str:
-        return plus.join(terms if len(terms) <= most else [*terms[:3], self.dots, terms[-1]])
-
 
 TEXT = Notation("×", "≈", "…", "√({})", "{}/{}", "{}²", "{}^{}", "max({})")
 LATEX = Notation(

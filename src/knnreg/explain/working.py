@@ -51,7 +51,7 @@ def explain(
         )
     wanted = sorted_ks(model, ks)
     weightings = [settings.weighting._replace(k=k) for k in wanted]
-    want, rows = model.want(source, weightings), len(model.data)
+    want, rows = model.want(weightings, own=None), len(model.data)
     reach = math.ceil(model.data.total) if rows <= SMALL else want.least + MISSED
     want, lookup = want._replace(rows=max(want.rows, reach)), model.training.by_row()
     found: list[tuple[Neighbors, Batch]] = []

@@ -1,11 +1,12 @@
 """For each training row, the summary of one coordinate as it would be without that row."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from knnreg.arrays import Flags, Floats, Ints
+from knnreg.arrays import Array, Flags, Floats, Ints
 from knnreg.geometry.summary import ArraySummary, Extent, Moments, between, quantile_places
 
 
@@ -24,9 +25,7 @@ class SummaryWithoutEach:
     @cached_property
     def extent(self) -> Extent:
         extent = Extent._make(each.repeat(len(self.rows)) for each in self._summary(None).extent)
-        for row, places in self._extremes:
-            for figure, without in zip(extent, self._summary(row).extent, strict=True):
-                figure[places] = without
+        self._redo_extremes(extent, lambda summary: summary.extent)
         return extent
 
     @cached_property
@@ -38,9 +37,7 @@ class SummaryWithoutEach:
             rest, squared = count - own, np.square(offset / np.where(deviation > 0, deviation, 1))
             variance = np.maximum(1 - squared * own / rest, 0) * count / rest
             moments = Moments(rest, mean - offset * own / rest, deviation * np.sqrt(variance))
-        for row, places in self._extremes:
-            for figure, without in zip(moments, self._summary(row).moments, strict=True):
-                figure[places] = without
+        self._redo_extremes(moments, lambda summary: summary.moments)
         return moments
 
     @cached_property
@@ -74,6 +71,13 @@ class SummaryWithoutEach:
         highest = np.where(held, self.column, -np.inf).argmax()
         rows = {lowest, highest} | (set() if self.counts is None else {self._weights.argmax()})
         return [(int(row), self.rows == row) for row in rows if row in self.rows]
+
+    def _redo_extremes(
+        self, figures: Iterable[Array], measure: Callable[[ArraySummary], Iterable[Array]]
+    ) -> None:
+        for row, places in self._extremes:
+            for figure, without in zip(figures, measure(self._summary(row)), strict=True):
+                figure[places] = without
 
     def _summary(self, without: int | None) -> ArraySummary:
         column = self.column[:, None].copy()

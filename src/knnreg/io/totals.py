@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from knnreg.arrays import Flags, Floats
+from knnreg.arrays import Flags, Floats, Ints
 from knnreg.errors import DataError
 from knnreg.io.sheet import Sheet
 from knnreg.tables.cells import Cells
@@ -19,24 +19,23 @@ FOOT = 3  # rows
 def refuse_totals(sheet: Sheet, targets: Floats, predictors: Sequence[Cells]) -> None:
     """Rows with no target are left out anyway, so only the others are looked at."""
     rows = np.flatnonzero(~np.isnan(targets))
-    suspects = [*_by_label(sheet, targets), *_by_numbers(targets, predictors)] * (len(rows) > 2)
-    if suspects:
+    if len(rows) < 3:
+        return
+    if suspects := [*_by_label(sheet, targets, rows), *_by_numbers(targets, rows, predictors)]:
         raise DataError(
             f"{sheet.name_row(min(suspects))} looks like a row of totals or subtotals. Delete it "
             "or, if it is a real row, give it another label or move it among the others."
         )
 
 
-def _by_label(sheet: Sheet, targets: Floats) -> Iterator[int]:
+def _by_label(sheet: Sheet, targets: Floats, rows: Ints) -> Iterator[int]:
     """A word like Total may also be a real level, so most such words need numbers to match."""
     present, summaries = ~np.isnan(targets), np.zeros(len(targets), bool)
-    rows = np.flatnonzero(present)
     for column in sheet.original:
         if column.dtype.base_type() not in (pl.String, pl.Categorical):
             continue
         texts = (column if column.dtype == pl.String else column.unique()).cast(pl.String)
-        words = texts.filter(texts.str.contains(SUMMARY))
-        if not len(words):
+        if not texts.str.contains(SUMMARY).any():
             continue
         texts = column.cast(pl.String)
         summaries |= _matching(texts, SUMMARY) & present
@@ -69,12 +68,11 @@ def _summing_up(targets: Floats, summaries: Flags) -> list[int]:
     return rows[matched].tolist() if matched.mean() >= 0.5 else []
 
 
-def _by_numbers(targets: Floats, predictors: Sequence[Cells]) -> Iterator[int]:
+def _by_numbers(targets: Floats, rows: Ints, predictors: Sequence[Cells]) -> Iterator[int]:
     """With no label, a first or last row in which every number is the sum of its column."""
     numeric = [
         cells for cells in predictors if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf"
     ]
-    rows = np.flatnonzero(~np.isnan(targets))
     for row, fewest in ((int(rows[0]), 7), (int(rows[-1]), 4)):
         enough = len(rows) >= fewest and np.count_nonzero(targets[rows]) > 3
         if enough and all(_is_sum(column, row) for column in (targets, *numeric)):

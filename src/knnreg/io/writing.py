@@ -3,6 +3,7 @@
 import io
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from types import TracebackType
@@ -70,7 +71,8 @@ class Results:
     def _kept(self, frame: pl.DataFrame) -> pl.DataFrame:
         return frame.select([column for column in frame if column.name not in self.dropped])
 
-    def typed_batches(self) -> Iterator[pl.DataFrame]:
+    @cached_property
+    def _types(self) -> dict[str, type[pl.DataType]]:
         """A column that was read as text becomes numbers only if that changes none of its cells."""
         patterns: dict[str, list[str]] = {}
         for batch in self.batches():
@@ -81,11 +83,14 @@ class Results:
                     patterns[column.name] = [
                         each for each in fitting if column.str.contains(each).all()
                     ]
-        types = {
+        return {
             name: pl.Int64 if WHOLE in fitting else pl.Float64
             for name, fitting in patterns.items()
             if fitting
         }
+
+    def typed_batches(self) -> Iterator[pl.DataFrame]:
+        types = self._types
         for batch in self.batches():
             yield pl.DataFrame(
                 {column.name: column.cast(types.get(column.name, column.dtype)) for column in batch}

@@ -41,7 +41,7 @@ def predict_grid(model: Model, source: Source, grid: Grid) -> Floats:
     weightings = [
         [Weighting(k, scheme, model.settings.ties) for k in grid.ks] for scheme in grid.schemes
     ]
-    want = model.want(source, [w for some in weightings for w in some])
+    want = model.want([w for some in weightings for w in some], own=source.own)
     adjusting = any(a.active for a in grid.adjusts)
     lookup = model.lookup(want, by_row=adjusting, own=source.own)
     context = Context(lambda queries: queries, lookup.exposure)

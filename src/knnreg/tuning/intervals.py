@@ -47,8 +47,7 @@ def evidence_of(model: Model) -> Evidence:
         fold = everything.sample(CALIBRATION_ROWS / len(model.data), np.random.default_rng(0))
         assert fold.own is not None
         check_k(model.settings.n_neighbors, model.data, fold.own)
-        forgiving = model.restated(ties="average") if model.settings.ties == "error" else model
-        signs = forgiving.leaving_out(
+        signs = model.forgiving().leaving_out(
             fold.own, lambda model, source: signs_of(model, replace(source, lenient=True))
         )
         answered = ~np.isnan(signs[:, 0, 0])

@@ -25,7 +25,7 @@ def signs_of(model: Model, source: Source) -> Floats:
     own = model.settings.weighting
     rows = min(WIDE * model.data.typical_count, rows_available(model.data, source.own))
     wide = Weighting(max(1, int(rows)), "triangular")
-    want = model.want(source, [own, wide])._replace(least=own.k)
+    want = model.want([own, wide], own=source.own)._replace(least=own.k)
     lookup = model.lookup(want, by_row=True, own=source.own)
     signs = np.full((source.size, len(lookup.targets), SIGNS), np.nan)
 
