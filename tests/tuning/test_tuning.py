@@ -223,3 +223,8 @@ def test_concurrent_fits_leave_the_threads_of_blas_as_they_were():
         before = threadpool_info()
         list(pool.map(lambda rows: KNeighborsRegressorCV().fit(*smooth(rows)), [60, 200, 120]))
         assert threadpool_info()[: len(before)] == before
+
+
+def test_no_folds_is_an_error_with_groups_too():
+    with pytest.raises(ValueError, match="cv is 0"):
+        KNeighborsRegressorCV(cv=0).fit(*smooth(20), groups=np.arange(20) // 2)

@@ -49,7 +49,7 @@ def grouped(groups: Ints, count: int | None = None) -> list[Split]:
     _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
         raise SettingError("Grouped folds need at least 2 groups, and all the rows are in one.")
-    count = count or min(5, len(sizes))
+    count = min(5, len(sizes)) if count is None else count
     _check_count(count, len(sizes), "group")
     turns = np.argsort(np.argsort(-sizes, kind="stable")) % (2 * count)
     return _by_label(np.minimum(turns, 2 * count - 1 - turns)[codes], count)
