@@ -26,6 +26,7 @@ class Sheet:
     unit: str = "line"
     delimiter: str | None = None
     typed: bool = False  # text in it is meant as text
+    stored_index: Sequence[str] = ()  # the columns that held a data frame's row labels
 
     def __len__(self) -> int:
         return self.cells.height
