@@ -1,5 +1,7 @@
 """Everything that reaches the screen: notes, progress and tables."""
 
+import codecs
+import io
 import os
 import sys
 import textwrap
@@ -11,6 +13,32 @@ from typing import IO, Any
 from knnreg.errors import visible
 
 PATIENCE = 1.0  # seconds before a progress bar appears
+DEFAULT_COLUMNS = 100
+PLAIN_SPELLINGS = {
+    "\N{SQUARE ROOT}": "sqrt",
+    "\N{GREEK CAPITAL LETTER PHI}": "Phi",
+    "\N{GREEK SMALL LETTER PI}": "pi",
+    "\N{MULTIPLICATION SIGN}": "x",
+    "\N{ALMOST EQUAL TO}": "~",
+    "\N{HORIZONTAL ELLIPSIS}": "...",
+    "\N{SUPERSCRIPT TWO}": "^2",
+}
+
+
+def _spell_plainly(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    character = error.object[error.start]
+    escaped = character.encode("ascii", "backslashreplace").decode()
+    return PLAIN_SPELLINGS.get(character, escaped), error.start + 1
+
+
+codecs.register_error("knnreg.plain", _spell_plainly)
+
+
+def _accept_any_text(stream: IO[str]) -> None:
+    """Characters that the stream's encoding lacks are spelled in ASCII from now on."""
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="knnreg.plain")
 
 
 def say(text: str) -> None:
@@ -24,6 +52,7 @@ def say(text: str) -> None:
             break_long_words=False,
             break_on_hyphens=False,
         )
+    _accept_any_text(sys.stderr)
     print(line, file=sys.stderr, flush=True)
 
 
@@ -32,12 +61,19 @@ def width() -> int:
 
 
 def _columns(terminal: IO[str]) -> int:
-    return os.get_terminal_size(terminal.fileno()).columns or 100
+    try:
+        return os.get_terminal_size(terminal.fileno()).columns or DEFAULT_COLUMNS
+    except (OSError, ValueError):  # Windows' NUL says that it is a terminal, but has no size
+        return DEFAULT_COLUMNS
 
 
 def write(text: str) -> None:
-    """In UTF-8 whatever the locale, like every file that we write."""
-    sys.stdout.buffer.write(text.encode())
+    """In UTF-8 whatever the locale, like every file that we write, unless to a terminal."""
+    if sys.stdout.isatty():
+        _accept_any_text(sys.stdout)
+        sys.stdout.write(text)
+    else:
+        sys.stdout.buffer.write(text.encode())
     sys.stdout.flush()
 
 
@@ -59,6 +95,7 @@ def show(blocks: Sequence[Any], columns: int = 100) -> None:
     from knnreg.explain.formats import render, renderables
 
     if sys.stdout.isatty():
+        _accept_any_text(sys.stdout)
         Console().print(*renderables(blocks), sep="\n")
     else:
         write(render(blocks, "text", columns) + "\n")
@@ -76,6 +113,7 @@ def progress(label: str, total: int | None) -> Iterator[Callable[..., None]]:
     from rich import progress as bars
     from rich.console import Console
 
+    _accept_any_text(sys.stderr)
     amount = bars.TaskProgressColumn() if total else bars.TextColumn("{task.completed:,.0f} rows")
     columns = bars.TextColumn(label), bars.BarColumn(), amount, bars.TimeElapsedColumn()
     bar = bars.Progress(

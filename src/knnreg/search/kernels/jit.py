@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 from knnreg.search import warmup
 
@@ -33,13 +34,36 @@ def _digest_of_sources() -> str:
 _DIGEST = _digest_of_sources()
 
 
+class _OptionalCache(FunctionCache):  # type: ignore[misc]
+    """A cache only saves time, so no fault in it may fail the work.
+
+    Its files are pickles, and unpickling damaged bytes can raise an exception of any type.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:
+            return None  # so Numba compiles the kernel, and saves it over the damaged file
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        for _ in range(2):
+            with contextlib.suppress(Exception):
+                super().save_overload(sig, data)
+                return
+            # A damaged index stops every save, and a save that stopped halfway leaves the index
+            # naming a file of other code. An empty index cures both.
+            with contextlib.suppress(OSError):
+                self.flush()
+
+
 def kernel(function: Function) -> Function:
     """An entry point from Python, cached on disk where there is a folder to write to."""
     # Numba notices only changes to a kernel's own file; the name carries the other files.
     function.__qualname__ += f"_{_DIGEST}"
     compiled = numba.njit(nogil=True, **OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
-        compiled.enable_caching()
+    with contextlib.suppress(RuntimeError, OSError):  # raised when no cache folder is writable
+        compiled._cache = _OptionalCache(function)
     return cast(Function, compiled)
 
 
