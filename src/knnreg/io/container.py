@@ -27,6 +27,20 @@ CHECKSUM = 32  # bytes of SHA-256, over all that comes before
 MOST_BYTES, MOST_JSON = 2**37, 2**30
 DTYPES = ("<f8", "<i8", "<i4", "|b1")
 
+
+def _interval(parts: list[Any]) -> Any:
+    """pandas takes only its own times as ends, and both in one zone."""
+    pd = import_module("pandas")
+    left, right, closed = parts
+    if isinstance(left, dt.datetime):
+        left, right = pd.Timestamp(left), pd.Timestamp(right)
+        if left.tz is not None:
+            right = right.tz_convert(left.tz)
+    elif isinstance(left, dt.timedelta):
+        left, right = pd.Timedelta(left), pd.Timedelta(right)
+    return pd.Interval(left, right, closed)
+
+
 # Values that JSON lacks are written as {"tag": contents}, and so are dicts, whose keys may be any.
 DECODERS: dict[str, Callable[[Any], Any]] = {
     "float": float,
@@ -39,7 +53,8 @@ DECODERS: dict[str, Callable[[Any], Any]] = {
     "tuple": tuple,
     "dict": dict,
     "objects": lambda cells: np.fromiter(cells, object, len(cells)),
-    "interval": lambda ends: import_module("pandas").Interval(*ends),
+    "interval": _interval,
+    "period": lambda parts: import_module("pandas").Period(ordinal=parts[0], freq=parts[1]),
 }
 
 
@@ -69,6 +84,8 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return value if math.isfinite(value) else {"float": str(value)}
     if value is None or isinstance(value, bool | int | str):
         return value
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
     if isinstance(value, Mapping) or hasattr(value, "to_dict"):
         return {"dict": [each(item) for item in dict(value).items()]}
     if isinstance(value, tuple):
@@ -87,6 +104,8 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"bytes": value.hex()}
     if type(value).__name__ == "Interval":
         return {"interval": each([value.left, value.right, value.closed])}
+    if type(value).__name__ == "Period":
+        return {"period": [value.ordinal, value.freqstr]}
     if isinstance(value, list | range | set | frozenset) or hasattr(value, "tolist"):
         return each(value)
     raise SettingError(
