@@ -1,8 +1,9 @@
-"""Dask's collections as lists of partitions and back, and where things live on a cluster."""
+"""Lazy answers to Dask's collections, and where things live on a cluster."""
 
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dask
@@ -11,7 +12,7 @@ from dask.delayed import Delayed
 from distributed import Client, SchedulerPlugin, default_client, futures_of, stealing, wait
 
 from knnreg.arrays import Floats
-from knnreg.errors import DataError, DataTypeError
+from knnreg.distributed.pairing import check_collection, is_array, partitions
 from knnreg.model import Model
 
 SHARD, VISIT = "knnreg_shard", "knnreg_visit"  # the tasks that make a shard, and that use one
@@ -83,47 +84,38 @@ def named(kind: str) -> dict[str, str]:
     return {"dask_key_name": f"{kind}-{uuid.uuid4().hex}"}
 
 
-def partitions(collection: Any, role: str, like: Any = None) -> list[Delayed]:
-    """With `like`, the partitions must hold the same rows as that collection's."""
-    if not dask.is_dask_collection(collection) or not hasattr(collection, "to_delayed"):
-        raise DataTypeError(f"{role} must be a Dask data frame, series or array.")
-    if hasattr(collection, "chunks"):
-        chunks = dict.fromkeys(range(1, collection.ndim), -1)
-        if hasattr(like, "chunks") and like.shape[0] == collection.shape[0]:
-            chunks[0] = like.chunks[0]
-        collection = collection.rechunk(chunks)
-    parts = list(np.ravel(collection.to_delayed()))
-    if like is not None and len(parts) != len(partitions(like, "X")):
-        raise DataError(f"{role} must be partitioned as X is.")
-    return parts
-
-
-def assembled(
+def lazy_answers(
     queries: Any,
-    parts: Sequence[Delayed],
-    results: Sequence[Delayed],
+    answer: Callable[[Sequence[Delayed]], Sequence[Delayed]],
     shape: tuple[int, ...],
     names: Sequence[Any],
 ) -> Any:
     """Results with this shape for each query, partitioned as the queries are and of their kind."""
-    if hasattr(queries, "chunks"):
+    check_collection(queries, "X")
+    if is_array(queries):
         import dask.array as da
 
         blocks = [
             da.from_delayed(dask.delayed(np.reshape)(result, (-1, *shape)), (size, *shape), float)
-            for result, size in zip(results, queries.chunks[0], strict=True)
+            for result, size in zip(answer(partitions(queries)), queries.chunks[0], strict=True)
         ]
         return da.concatenate(blocks)
-    import dask.dataframe as dd
+    from knnreg.distributed.expressions import map_delayed
 
-    labeled = [
-        dask.delayed(_labeled)(result, part, shape, list(names))
-        for result, part in zip(results, parts, strict=True)
-    ]
     meta = _labeled(np.empty((0, *shape)), queries._meta, shape, names)
-    return dd.from_delayed(
-        labeled, meta, queries.divisions if queries.known_divisions else None, verify_meta=False
-    )
+    return map_delayed(queries, partial(_labeled_answers, answer, shape, list(names)), meta)
+
+
+def _labeled_answers(
+    answer: Callable[[Sequence[Delayed]], Sequence[Delayed]],
+    shape: tuple[int, ...],
+    names: Sequence[Any],
+    parts: Sequence[Delayed],
+) -> list[Delayed]:
+    return [
+        dask.delayed(_labeled)(result, part, shape, names)
+        for result, part in zip(answer(parts), parts, strict=True)
+    ]
 
 
 def _labeled(results: Floats, queries: Any, shape: tuple[int, ...], names: Sequence[Any]) -> Any:
@@ -156,9 +148,17 @@ def map_model(
     names: Sequence[Any],
 ) -> Any:
     """Apply a model that fits one machine to each partition of the queries, lazily."""
-    parts, there = partitions(queries, "X"), broadcast(model)
-    results = [dask.delayed(_apply)(function, there, part, shape) for part in parts]
-    return assembled(queries, parts, results, shape, names)
+    answer = partial(_apply_to_each, function, broadcast(model), shape)
+    return lazy_answers(queries, answer, shape, names)
+
+
+def _apply_to_each(
+    function: Callable[[Model, Any], Floats],
+    model: Delayed,
+    shape: tuple[int, ...],
+    parts: Sequence[Delayed],
+) -> list[Delayed]:
+    return [dask.delayed(_apply)(function, model, part, shape) for part in parts]
 
 
 def _apply(

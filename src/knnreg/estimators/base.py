@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import scipy.sparse
 import sklearn
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from knnreg.arrays import Array, Floats, Ints
 from knnreg.errors import SettingError
+from knnreg.estimators.scoring import PairedScoreMixin
 from knnreg.model import Model
 from knnreg.nearest import k_nearest
 from knnreg.settings import Settings, is_whole, listed_ks
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
-class NeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class NeighborsRegressor(MultiOutputMixin, PairedScoreMixin, BaseEstimator):  # type: ignore[misc]
     """Subclasses say how their parameters become `Settings`, or a fitted `Model`."""
 
     def _keep(self, arguments: dict[str, Any]) -> None:
@@ -173,8 +174,8 @@ class KNearestMixin:
     def predict(self, X: Any) -> Floats:
         """One prediction for each row of X. Data frames are matched by column name.
 
-        With X=None, each training row is predicted without itself. A Dask collection gives a lazy
-        result, partitioned as it is.
+        Their other columns are ignored. With X=None, each training row is predicted without itself.
+        A Dask collection gives a lazy result, partitioned as it is.
         """
         return predictions(self._fitted(), X)
 

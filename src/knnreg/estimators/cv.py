@@ -1,8 +1,10 @@
 """The estimator that chooses its settings for you."""
 
+import inspect
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +19,7 @@ from knnreg.estimators.neighbors import KNeighborsRegressor
 from knnreg.settings import Settings, is_whole, require_one_of
 from knnreg.tables.cells import coded
 from knnreg.tables.dataset import Dataset, Examples, read_dataset
+from knnreg.tables.pairing import check_row_order
 from knnreg.tables.table import as_columns
 from knnreg.tuning import folds
 from knnreg.tuning.assessment import Assessment, Assessor
@@ -128,7 +131,17 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         In validation, rows with the same value in `groups` never predict each other.
         """
         plan = self._plan()
-        data = read_dataset(Examples(X, y, sample_weight, exposure), plan.reading())
+        examples = Examples(X, y, sample_weight, exposure)
+        if groups is not None:
+            check_row_order(examples._asdict() | {"groups": groups})
+        data = read_dataset(examples, plan.reading())
+        scorer = plan.scoring
+        if data.masses is not None and isinstance(scorer, _Scorer) and not scorer.takes_weights:
+            warnings.warn(
+                "The scorer takes no sample_weight, so every validation row with any weight counts "
+                "once in the score. The predictions are still weighted.",
+                stacklevel=2,
+            )
         splits = self._splits(data, X, groups)
         if groups is None and (caution := folds.copies_caution(data)):
             warnings.warn(f"{caution} Drop the copies, or pass groups.", stacklevel=2)
@@ -240,11 +253,25 @@ class _Predicted(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 class _Scorer:
     scorer: Any
 
+    @cached_property
+    def takes_weights(self) -> bool:
+        # scikit-learn's scorers all take weights, and pass them to a metric that may not.
+        function = getattr(self.scorer, "_score_func", self.scorer)
+        parameters = inspect.signature(function).parameters.values()
+        return any(
+            each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in parameters
+        )
+
     def __call__(self, rows: Dataset, predictions: Floats) -> float:
+        weights = {}
+        if rows.masses is not None and self.takes_weights:
+            weights["sample_weight"] = rows.masses
+        elif rows.masses is not None:
+            present = np.flatnonzero(rows.masses)
+            rows, predictions = rows.take(present), predictions[present]
         y, predictions = (
             each[:, 0] if rows.flat else each for each in (rows.targets.T, predictions)
         )
-        weights = {} if rows.masses is None else {"sample_weight": rows.masses}
         return float(self.scorer(_Predicted(predictions), rows.values, y, **weights))
 
 

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import dask
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from knnreg.distributed.cluster import assembled, partitions, shared
+from knnreg.distributed.cluster import lazy_answers, shared
+from knnreg.distributed.pairing import check_collection, paired_partitions
 from knnreg.distributed.sharded import Question, Sharded
 from knnreg.errors import DataError
+from knnreg.estimators.scoring import PairedScoreMixin
 from knnreg.settings import Settings, is_whole, listed_ks
 from knnreg.tables.dataset import Dataset, Examples, Reading, read_dataset
 
 
-class DaskKNeighborsRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class DaskKNeighborsRegressor(PairedScoreMixin, BaseEstimator):  # type: ignore[misc]
     """`KNeighborsRegressor` for Dask data frames and arrays, with the same answers.
 
     Each training partition is indexed once and stays on its worker. The parameters are those of
@@ -65,17 +68,12 @@ class DaskKNeighborsRegressor(RegressorMixin, BaseEstimator):  # type: ignore[mi
         """All the arguments are Dask collections, partitioned alike."""
         given = {name: getattr(self, name) for name in DaskKNeighborsRegressor._get_param_names()}
         k, queries = given.pop("n_neighbors"), given.pop("max_queries")
-        settings, rows = Settings(**given), partitions(X, "X")
-        others = {"y": y, "sample_weight": sample_weight, "exposure": exposure}
-        columns = [
-            [None] * len(rows) if each is None else partitions(each, role, X)
-            for role, each in others.items()
-        ]
+        settings = Settings(**given)
+        check_collection(X, "X")
+        check_collection(y, "y")
+        examples = paired_partitions(Examples(X, y, sample_weight, exposure)._asdict())
         reading = shared(settings.reading)
-        parts = [
-            dask.delayed(_read)(reading, i, *each)
-            for i, each in enumerate(zip(rows, *columns, strict=True))
-        ]
+        parts = [dask.delayed(_read)(reading, i, each) for i, each in enumerate(examples)]
         sharded = Sharded.fit(parts, settings)
         self.__dict__.pop("cv_results_", None)
         if k is None or isinstance(k, Iterable):
@@ -121,8 +119,8 @@ class DaskKNeighborsRegressor(RegressorMixin, BaseEstimator):  # type: ignore[mi
         question = Question([weighting._replace(k=k) for k in ks])
         if not dask.is_dask_collection(X):
             return sharded.answers([shared(X)], question)[0].compute().reshape(-1, *shape)
-        parts = partitions(X, "X")
-        return assembled(X, parts, sharded.answers(parts, question), shape, names)
+        sharded.check(question.weightings)
+        return lazy_answers(X, partial(sharded.answers, question=question), shape, names)
 
     def _fitted(self) -> Sharded:
         if "_sharded" not in self.__dict__:
@@ -132,12 +130,11 @@ class DaskKNeighborsRegressor(RegressorMixin, BaseEstimator):  # type: ignore[mi
         return self._sharded
 
 
-def _read(reading: Reading, number: int, *arguments: Any) -> Dataset | None:
+def _read(reading: Reading, number: int, arguments: dict[str, Any]) -> Dataset | None:
+    examples = Examples(**arguments)
+    if not len(examples.X) and not len(examples.y):
+        return None
     try:
-        return (
-            read_dataset(Examples(*arguments), reading)
-            if len(arguments[0]) or len(arguments[1])
-            else None
-        )
+        return read_dataset(examples, reading)
     except DataError as error:
         raise type(error)(f"In partition {number}: {error}") from None

@@ -8,6 +8,8 @@ import numpy as np
 
 from knnreg.arrays import Array, Flags, Floats, Ints
 from knnreg.errors import DataError, counted
+from knnreg.tables.frames import is_from
+from knnreg.tables.pairing import check_row_order, check_targets_left_out, columns_in_row_order
 from knnreg.tables.schema import Schema, infer_schema
 from knnreg.tables.sparse import read_sparse
 from knnreg.tables.table import Names, Table, as_columns, as_table, check_width, is_sparse
@@ -103,6 +105,7 @@ def read_dataset(examples: Examples, reading: Reading, earlier: Dataset | None =
     X, y, sample_weight, exposure = examples
     if y is None:
         raise DataError("Fitting requires y to be passed, but the target y is None.")
+    check_row_order(examples._asdict())
     labels = None
     if is_sparse(X):
         values = read_sparse(X, "X", graph=reading.distances)
@@ -110,6 +113,9 @@ def read_dataset(examples: Examples, reading: Reading, earlier: Dataset | None =
         check_width(len(schema), len(earlier.schema if earlier else schema))
     else:
         table = as_table(X, "X")
+        if reading.distances:
+            row_labels = X.index if is_from("pandas", "DataFrame", X) else table.labels
+            table = columns_in_row_order(table, row_labels)
         schema, table = _schema_of(table, reading, earlier)
         values = schema.values(table, gaps=reading.gaps)
         labels = None if table.labels is None else np.array(table.labels)
@@ -119,12 +125,15 @@ def read_dataset(examples: Examples, reading: Reading, earlier: Dataset | None =
     table, flat = as_columns(y, "y")
     if earlier:
         _check_joinable(earlier, values, table.width)
-        table = table.matched_to(None if flat else earlier.target_names, table.width)
+        table = table.matched_to(None if flat else earlier.target_names, table.width, exact=True)
     name = getattr(y, "name", None) if flat else None
+    targets = np.ascontiguousarray(_numbers(table, rows).T)
+    if earlier is None:
+        check_targets_left_out(schema, values, table.names or [name] * len(targets), targets)
     return Dataset(
         schema,
         values,
-        np.ascontiguousarray(_numbers(table, rows).T),
+        targets,
         flat,
         (name,) if isinstance(name, str) and name else table.names,
         read_weights(sample_weight, "sample_weight", rows),
@@ -182,7 +191,7 @@ def read_weights(given: Any, role: str, rows: int) -> Floats | None:
 
 def _schema_of(table: Table, reading: Reading, earlier: Dataset | None) -> tuple[Schema, Table]:
     if earlier:
-        table = table.matched_to(earlier.schema.names, len(earlier.schema))
+        table = table.matched_to(earlier.schema.names, len(earlier.schema), exact=True)
     shape = earlier.schema if earlier else Schema.of_numbers(table.names, table.width)
     if reading.categorical is True:
         categorical = set(range(table.width))

@@ -46,8 +46,11 @@ class Table:
             row_namer=lambda row: self.row(int(rows[row])),
         )
 
-    def matched_to(self, names: Names, width: int) -> "Table":
-        """This table with the training columns, in their order: by name if both have names."""
+    def matched_to(self, names: Names, width: int, *, exact: bool = False) -> "Table":
+        """This table with the training columns, in their order: by name if both have names.
+
+        Other named columns are dropped or, if the match must be `exact`, refused.
+        """
         if names is None or self.names is None:
             check_width(self.width, width)
             return self
@@ -55,10 +58,15 @@ class Table:
             return self
         places = {name: place for place, name in enumerate(self.names)}
         lacking = [quoted(name) for name in names if name not in places]
-        extra = [quoted(name) for name in places.keys() - set(names)]
-        if lacking or extra:
-            faults = [f"lack {listing(lacking)}"] * bool(lacking)
-            faults += [f"have {listing(sorted(extra))}, which the fit did not"] * bool(extra)
+        # pandas numbers the columns of a bare array, and a wider array is a different table.
+        numbered = names == tuple(range(width))
+        if lacking or (self.width > width and (exact or numbered)):
+            extra = sorted(quoted(name) for name in places.keys() - set(names))
+            faults = []
+            if lacking:
+                faults.append(f"lack {listing(lacking)}")
+            if extra:
+                faults.append(f"have {listing(extra)}, which the fit did not")
             raise DataError(
                 f"The columns do not match: the new rows {' and '.join(faults)}. "
                 f"The model was fitted on {listing([quoted(name) for name in names])}."
