@@ -5,7 +5,6 @@ fitted here and sent to them. Either way the queries are read here, and sent out
 """
 
 import logging
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,8 +28,8 @@ from knnreg.errors import DataError, KnnregError, SettingError, counted
 from knnreg.explain import words
 from knnreg.explain.profile import Profile
 from knnreg.io.conventions import Conventions
+from knnreg.io.parquet import Part, parquet_files, parts_of, reading_parquet
 from knnreg.io.query_file import titles
-from knnreg.io.reading import parquet_files, parquet_sheet, reading_parquet, root_of, scan_parquet
 from knnreg.io.sheet import Sheet
 from knnreg.io.training_file import Roles, read_training
 from knnreg.io.writing import Results
@@ -158,7 +157,9 @@ def _sharded(
         )
     if options.target is None:
         raise SettingError("Name the column to predict with --target.")
-    pieces = [piece for file in files for piece in _pieces(file, root_of(request.table))]
+    with reading_parquet(request.table):
+        parts = parts_of(files, request.table)
+    pieces = [piece for part in parts for piece in _pieces(part)]
     if not pieces:
         raise DataError(f"{request.table} has no rows.")
     sheet = pieces[0]._replace(rows=min(pieces[0].rows, 10_000)).sheet()
@@ -183,7 +184,7 @@ def _sharded(
         + f" in {counted(len(sharded.shards), 'shard')}"
     )
     if left_out := sum(piece.rows for piece in pieces) - sharded.rows:
-        line += f"; left out {counted(left_out, 'row')} with no {head.roles.target}"
+        line += f"; left out {counted(left_out, 'row')} with no {' or '.join(head.roles.targets)}"
     terminal.say(
         ("" if options.k else "chose ")
         + line
@@ -201,29 +202,27 @@ def _sharded(
 class Piece(NamedTuple):
     """Some rows of a Parquet file."""
 
-    file: str
-    root: str
+    part: Part
     start: int
     rows: int
 
     def sheet(self) -> Sheet:
-        with reading_parquet(self.file):
-            frame = scan_parquet(self.file, self.root).slice(self.start, self.rows).collect()
-        return parquet_sheet(frame, self.file, self.start)
+        with reading_parquet(self.part.path):
+            frame = self.part.scan().slice(self.start, self.rows).collect()
+        return self.part.sheet(frame, self.part.path, self.start)
 
 
-def _pieces(file: str, root: str) -> list[Piece]:
-    file, root = os.path.abspath(file), os.path.abspath(root)
-    with reading_parquet(file):
-        scan = scan_parquet(file, root)
+def _pieces(part: Part) -> list[Piece]:
+    with reading_parquet(part.path):
+        scan = part.scan()
         rows = scan.select(pl.len()).collect().item()
         step = max(1, SHARD_CELLS // len(scan.collect_schema()))
-    return [Piece(file, root, start, min(step, rows - start)) for start in range(0, rows, step)]
+    return [Piece(part, start, min(step, rows - start)) for start in range(0, rows, step)]
 
 
 def _read(piece: Piece, how: tuple[Roles, Reading]) -> Dataset | None:
     sheet, (roles, reading) = piece.sheet(), how
-    if sheet.cells[sheet.require(roles.target)].null_count() == len(sheet):
+    if any(sheet.cells[sheet.require(name)].null_count() == len(sheet) for name in roles.targets):
         return None
     data = read_training(sheet, roles, reading, Conventions()).data
     return replace(data, labels=None, positions=None)

@@ -1,5 +1,6 @@
 """Writes results as CSV, JSON, Parquet or Excel. The query's own cells go back as they came."""
 
+import datetime as dt
 import io
 import tempfile
 from collections.abc import Callable, Iterator
@@ -7,7 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from types import TracebackType
-from typing import IO, Self
+from typing import IO, Any, Self
 
 import polars as pl
 
@@ -16,6 +17,8 @@ from knnreg.io.atomic import replacing
 
 EXTENSIONS = {".csv": "csv", ".tsv": "tsv", ".json": "json", ".parquet": "parquet", ".xlsx": "xlsx"}
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
+# Excel counts a February 29 in 1900, so programs disagree on the two months before this.
+EXCEL_FIRST_DAY, EXCEL_LAST_DAY = dt.date(1900, 3, 1), dt.date(9999, 12, 31)
 WHOLE = r"^(0|-?[1-9][0-9]{0,14})$"
 PLAIN = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,20})?([eE][-+]?[0-9]{1,2})?$"
 SHORTEST = r"^-?(0|[1-9][0-9]{0,14})(\.([0-9]{0,19}[1-9]|0))?$"  # unlike 1.10 or 12E3
@@ -102,7 +105,8 @@ def write_stream(results: Results, file: IO[bytes], form: str) -> None:
         opening = b"[\n"
         for batch in results.typed_batches():
             if batch.height:
-                file.write(opening + batch.write_ndjson().encode().rstrip().replace(b"\n", b",\n"))
+                rows = pl.DataFrame({column.name: _for_json(column) for column in batch})
+                file.write(opening + rows.write_ndjson().encode().rstrip().replace(b"\n", b",\n"))
                 opening = b",\n"
         file.write(b"[]\n" if opening == b"[\n" else b"\n]\n")
         return
@@ -117,12 +121,30 @@ def write_stream(results: Results, file: IO[bytes], form: str) -> None:
 def for_csv(frame: pl.DataFrame) -> pl.DataFrame:
     names = _inert(pl.Series(frame.columns, dtype=pl.String))
     return pl.DataFrame(
-        {name: _inert(_flat(column)) for name, column in zip(names, frame, strict=True)}
+        {name: _inert(flat(column)) for name, column in zip(names, frame, strict=True)}
     )
 
 
-def _flat(column: pl.Series) -> pl.Series:
-    if column.dtype.is_nested() or column.dtype.base_type() in (pl.Binary, pl.Duration):
+def _for_json(column: pl.Series) -> pl.Series:
+    return column if _json_holds(column.dtype) else flat(column)
+
+
+def _json_holds(dtype: Any) -> bool:
+    """Polars has no JSON for bytes, or for keys that are not text."""
+    if isinstance(dtype, pl.List | pl.Array):
+        return _json_holds(dtype.inner)
+    if isinstance(dtype, pl.Struct):
+        return all(_json_holds(field.dtype) for field in dtype.fields)
+    if hasattr(dtype, "key"):  # a map
+        return dtype.key == pl.String and _json_holds(dtype.value)
+    return dtype != pl.Binary
+
+
+def flat(column: pl.Series) -> pl.Series:
+    """As text, if no cell of a CSV file or a workbook can hold its type."""
+    if column.dtype == pl.Binary:
+        return column.bin.encode("hex")
+    if column.dtype.is_nested() or column.dtype == pl.Duration:
         return pl.Series(
             [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
         )
@@ -167,6 +189,22 @@ def _write_parquet(results: Results, path: Path) -> None:
         raise OSError(str(error).partition("\n")[0]) from None
 
 
+def _excel_cells(column: pl.Series) -> list[Any]:
+    """With text in place of each value that Excel would change."""
+    if column.dtype.is_integer():  # it keeps 15 digits
+        fits = column.cast(pl.Float64).abs() < 10**15
+        texts = column.cast(pl.String)
+    elif isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
+        return column.dt.to_string("%Y-%m-%dT%H:%M:%S%.f%:z").to_list()
+    elif column.dtype in (pl.Date, pl.Datetime):
+        fits = column.cast(pl.Date).is_between(EXCEL_FIRST_DAY, EXCEL_LAST_DAY)
+        texts = column.dt.to_string("%F" if column.dtype == pl.Date else "%FT%T%.f")
+    else:
+        return column.to_list()
+    values = pl.select(pl.when(fits).then(column)).to_series().to_list()
+    return [text if value is None else value for value, text in zip(values, texts, strict=True)]
+
+
 def _write_excel(results: Results, path: Path) -> None:
     import xlsxwriter
 
@@ -181,7 +219,6 @@ def _write_excel(results: Results, path: Path) -> None:
         "strings_to_formulas": False,
         "strings_to_urls": False,
         "nan_inf_to_errors": True,
-        "remove_timezone": True,
     }
     try:
         with xlsxwriter.Workbook(path, options) as book:
@@ -198,15 +235,11 @@ def _write_excel(results: Results, path: Path) -> None:
             sheet.write_row(0, 0, names, book.add_format({"bold": True}))
             sheet.set_column(0, len(names) - 1, 14)
             for batch in results.typed_batches():
-                columns = [_flat(column) for column in batch]
+                columns = [flat(column) for column in batch]
                 by_column = [formats.get(column.dtype.base_type()) for column in columns]
-                for cells in zip(*(column.to_list() for column in columns), strict=True):
+                for cells in zip(*map(_excel_cells, columns), strict=True):
                     for j, cell in enumerate(cells):
-                        # Excel keeps 15 digits, so a longer integer is written as text.
-                        long = type(cell) is int and abs(cell) >= 10**15
-                        if cell is not None and sheet.write(
-                            row, j, str(cell) if long else cell, by_column[j]
-                        ):
+                        if cell is not None and sheet.write(row, j, cell, by_column[j]):
                             raise DataError(
                                 f"Row {row} has a cell of over {EXCEL_CHARACTERS:,} characters. "
                                 "Write CSV or Parquet."

@@ -1,5 +1,6 @@
 """The columns of pandas, Polars and Arrow tables, importing no library that is not in use."""
 
+import json
 import sys
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ import numpy as np
 
 from knnreg.arrays import Array
 from knnreg.tables.cells import EXACT_INTEGERS, Cells, Coded, Zoned, coded, objects
+from knnreg.tables.times import period_starts
 
 FEW = 1000  # cells; for fewer, a Python loop costs less than a call into Polars
 
@@ -90,6 +92,11 @@ def _arrow_cells(column: Any) -> Cells:
         # Gaps are quicker as a level, but chunks with such a level cannot be put together.
         whole = getattr(column, "num_chunks", 1) == 1
         column, stated = column.dictionary_encode("encode" if whole else "mask"), False
+    if getattr(column.type, "extension_name", None) == "pandas.period":
+        return _pandas_cells(column.type.to_pandas_dtype().__from_arrow__(column))
+    if pa.types.is_timestamp(column.type) and column.type.tz:
+        # Polars refuses a zone that is a bare offset, such as +05:30.
+        column = column.cast(pa.timestamp(column.type.unit, "UTC"))
     if not pa.types.is_dictionary(column.type):
         import polars as pl
 
@@ -106,6 +113,11 @@ def _arrow_cells(column: Any) -> Cells:
 
 def _polars_cells(series: Any) -> Cells:
     pl, dtype = sys.modules["polars"], series.dtype
+    if hasattr(dtype, "ext_storage"):
+        stored = series.ext.storage()
+        if dtype.ext_name() == "pandas.period":
+            stored = polars_periods(stored, json.loads(dtype.ext_metadata())["freq"])
+        return _polars_cells(stored)
     if dtype.is_float():
         return series.to_numpy()
     if dtype.is_integer():
@@ -127,6 +139,15 @@ def _polars_cells(series: Any) -> Cells:
     if dtype == pl.Time:
         return series.cast(pl.Duration("ns")).to_numpy()
     return objects(series.to_list())
+
+
+def polars_periods(ordinals: Any, frequency: str) -> Any:
+    """A Polars column of pandas' counts of periods, as the times at which the periods begin."""
+    gaps = (ordinals.is_null() | (ordinals == np.iinfo(np.int64).min)).to_numpy()  # or NaT
+    starts = period_starts(np.where(gaps, 0, ordinals.fill_null(0).to_numpy()), frequency)
+    if starts is None:
+        return ordinals
+    return sys.modules["polars"].Series(ordinals.name, starts).scatter(np.flatnonzero(gaps), None)
 
 
 def _polars_levels(series: Any) -> Coded:

@@ -1,6 +1,7 @@
 """Reads dates, times and durations as microseconds, whatever their unit."""
 
 import datetime as dt
+import re
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,11 @@ from knnreg.tables.numbers import CellError
 
 DAY = 86_400_000_000
 TIME_KINDS = {"time": "a date or time", "zoned": "a time with a zone", "duration": "a duration"}
+MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+# pandas' frequencies, in their present and their former spellings
+PERIOD_MONTHS = {"Y": 12, "A": 12, "Q": 3, "M": 1}
+PERIOD_UNITS = {"min": "m", "H": "h", "T": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
 
 
 def time_kind(cells: Any) -> str | None:
@@ -57,6 +63,25 @@ def _from_text(cell: Any) -> Any:
         return dt.datetime.fromisoformat(cell) if isinstance(cell, str) else cell
     except ValueError:
         return cell
+
+
+def period_starts(ordinals: Array, frequency: str) -> Array | None:
+    """When each period begins, from pandas' count of periods; None for an unknown frequency."""
+    unit, _, last = re.sub(r"^[0-9]+", "", frequency).partition("-")
+    unit = PERIOD_UNITS.get(unit, unit)
+    if unit in PERIOD_MONTHS and last in ("", *MONTHS):
+        # A fiscal year is named for the calendar year in which it ends.
+        early = 11 - MONTHS.index(last or "DEC")
+        return (ordinals * PERIOD_MONTHS[unit] - early).astype("M8[M]").astype("M8[D]")
+    if unit == "W" and last in WEEKDAYS:
+        # Of the weeks that end on a Sunday, week 0 begins on 1969-12-22.
+        return (7 * ordinals - 10 + WEEKDAYS.index(last)).astype("M8[D]")
+    if unit == "B":
+        weeks, days = np.divmod(ordinals + 3, 5)  # from Monday, 1969-12-29
+        return (7 * weeks + days - 3).astype("M8[D]")
+    if unit in ("h", "m", "s", "ms", "us"):
+        return ordinals.astype(f"M8[{unit}]").astype("M8[us]")
+    return ordinals.astype(f"M8[{unit}]") if unit in ("D", "ns") else None
 
 
 def _whole(times: Array) -> Array:
