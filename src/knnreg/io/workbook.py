@@ -1,16 +1,49 @@
 """Reads Excel and OpenDocument workbooks, cell by cell, so that no late text is lost."""
 
 import datetime as dt
+import re
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
+from xml.etree import ElementTree
 
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from knnreg.errors import DataError, listing, quoted
 from knnreg.io.notation import is_gap
-from knnreg.io.sheet import HEAD, Sheet, Wanted, column_names, find_name, header_score
+from knnreg.io.sheet import HEAD, Sheet, Wanted, column_names, find_name, header_score, key
 from knnreg.tables.cells import EXACT_INTEGERS
+
+# Gives a cell's attributes and its stored result. A tag may have a prefix, as in <x:c>.
+FORMULA_CELL = re.compile(
+    rb"<(?:\w++:)?+c ([^<>]*+)>\s*+<(?:\w++:)?+f\b[^<>]*>(?:[^<]*</(?:\w+:)?f>)?\s*"
+    rb"(?:<(?:\w+:)?v\b[^<>/]*>([^<]*))?"
+)
+REFERENCE = re.compile(rb"""\br=["']([A-Z]{1,3})([0-9]{1,7})""")
+TEXT_RESULT = re.compile(rb"""\bt=["'](str|inlineStr)""")
+
+
+class Place(NamedTuple):
+    """A cell, as Excel names it."""
+
+    row: int
+    letters: str
+
+    @property
+    def column(self) -> int:
+        """Counted from 0."""
+        number = 0
+        for letter in self.letters:
+            number = 26 * number + ord(letter) - ord("A") + 1
+        return number - 1
 
 
 def read_workbook(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Sheet]:
@@ -19,9 +52,13 @@ def read_workbook(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Shee
         names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         name = _choose(book, names, source, wanted)
         rows, merged = _contents(book, name)
-    except CalamineError as error:
+        formulas = _uncalculated(file, name)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
         raise DataError(f"{source} cannot be opened as a workbook: {error}") from None
     source = f"{source}, sheet {quoted(name)}" if len(names) > 1 else source
+    for place in formulas:
+        if place.row <= len(rows) and place.column < len(rows[0]):
+            rows[place.row - 1][place.column] = ""
     numbered = [
         (number, row)
         for number, row in enumerate(rows, 1)
@@ -31,6 +68,13 @@ def read_workbook(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Shee
         raise DataError(f"{source} is empty.")
     scores = [header_score(map(_text, row), wanted.names) for _, row in numbered[:HEAD]]
     (line, header), *body = numbered[scores.index(max(scores)) :]
+    for place in formulas:
+        if place.row >= line and _is_needed(place, line, rows, wanted):
+            raise DataError(
+                f"{source}, cell {place.letters}{place.row}: this formula was never calculated, so "
+                "the file holds no value for it. Open the workbook in a spreadsheet program, "
+                "recalculate it and save it, or write values in place of formulas."
+            )
     for (top, left), (bottom, _) in merged:  # a cell merged down the rows holds for each of them
         for row in rows[top + 1 : bottom + 1] if top >= line and left < len(header) else ():
             row[left] = rows[top][left]
@@ -61,12 +105,84 @@ def _contents(book: CalamineWorkbook, name: str) -> tuple[list[list[Any]], Seque
     return sheet.to_python(skip_empty_area=False), merged
 
 
+def _is_needed(place: Place, line: int, rows: list[list[Any]], wanted: Wanted) -> bool:
+    """Whether a cell may count, in a table whose header is on the given line."""
+    column = place.column
+    if column >= len(rows[0]):
+        return False
+    if place.row == line:
+        return any(row[column] != "" for row in rows[line:])
+    title = key(_text(rows[line - 1][column]))
+    if wanted.queries:
+        return title in map(key, wanted.names)
+    return bool(title)
+
+
+def _uncalculated(file: IO[bytes], name: str) -> list[Place]:
+    """The formulas of an .xlsx sheet that have no result, which calamine gives as gaps or zeros.
+
+    A program that cannot calculate stores no result, or else stores 0 and asks for the workbook to
+    be calculated on opening. Even then a 0 is real, if its column has other results.
+    """
+    if not zipfile.is_zipfile(file):
+        return []
+    with zipfile.ZipFile(file) as archive:
+        found = _sheet_member(archive, name)
+        if found is None:
+            return []
+        member, stale = found
+        empty, zeros, calculated = [], [], set()
+        for attributes, result in _formula_cells(archive, member):
+            if (result and not stale) or not (reference := REFERENCE.search(attributes)):
+                continue
+            letters, row = reference[1].decode(), int(reference[2])
+            if result == b"0":
+                zeros.append(Place(row, letters))
+            elif result or TEXT_RESULT.search(attributes):  # "" is a result
+                calculated.add(letters)
+            else:
+                empty.append(Place(row, letters))
+    return sorted(empty + [place for place in zeros if place.letters not in calculated])
+
+
+def _sheet_member(archive: zipfile.ZipFile, name: str) -> tuple[str, bool] | None:
+    """Where the sheet is, and whether it is to be calculated on opening; None if not in .xlsx."""
+    try:
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    except KeyError:
+        return None
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    settings = book.find("{*}calcPr")
+    stale = settings is not None and settings.get("fullCalcOnLoad") in ("1", "true")
+    for sheet in book.iterfind("{*}sheets/{*}sheet"):
+        link = next((value for label, value in sheet.items() if label.endswith("}id")), None)
+        member = "xl/" + targets.get(link, "").removeprefix("/").removeprefix("xl/")
+        if sheet.get("name") == name and member in archive.namelist():
+            return member, stale
+    return None
+
+
+def _formula_cells(archive: zipfile.ZipFile, member: str) -> Iterator[tuple[bytes, bytes]]:
+    """An XML parser would take longer than all the rest of the reading."""
+    with archive.open(member) as xml:
+        rest = b""
+        while block := xml.read(max(1 << 22, len(rest))):
+            whole_rows, _, rest = (rest + block).rpartition(b"row>")
+            if b"f>" in whole_rows:  # which ends every formula that is spelled out
+                yield from FORMULA_CELL.findall(whole_rows)
+
+
 def _choose(book: CalamineWorkbook, names: list[str], source: str, wanted: Wanted) -> str:
     listed = listing([quoted(name) for name in names])
     if wanted.sheet is not None:
         if found := find_name(wanted.sheet, names, source):
             return found
         raise DataError(f"{source} has no sheet {quoted(wanted.sheet)}. Its sheets are {listed}.")
+    visible = {
+        each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible
+    }
+    names = [name for name in names if name in visible] or names
     if len(names) == 1:
         return names[0]
     matches = {}
@@ -96,7 +212,7 @@ def _text(cell: Any) -> str:
 def _unmistakable(cell: Any) -> str:
     """A true number among text, spelled so that its point cannot pass for a thousands mark."""
     text = _text(cell)
-    return text + "0" * (isinstance(cell, float) and text[-4:-3] == ".")
+    return text + "0" if isinstance(cell, float) and text[-4:-3] == "." else text
 
 
 def _series(column: Sequence[Any], *, keep_gaps: bool) -> pl.Series:
