@@ -388,11 +388,12 @@ def test_a_large_job_says_when_it_must_compile(examples, long_queries, tmp_path)
     ] == [1, 0]
 
 
-def test_all_the_public_tables(shared):
-    for entry in json.loads((shared / "data" / "index.json").read_text()):
-        predictions = frame(
-            run("predict", shared / "data" / entry["file"], "--target", entry["target"], "-k", 5)
-        ).prediction
+@pytest.mark.parametrize("folder", ["data", "data/more"])
+def test_all_the_public_tables(shared, folder):
+    for entry in json.loads((shared / folder / "index.json").read_text()):
+        result = run("predict", shared / folder / entry["file"], "-t", entry["target"], "-k", 5)
+        assert "row labels" not in result.err
+        predictions = frame(result).prediction
         assert (len(predictions), predictions.isna().sum()) == (entry["rows"], 0)
 
 

@@ -15,7 +15,8 @@ from running import run
 
 from knnreg import KnnregError, load
 from knnreg.io.container import CHECKSUM, PREAMBLE
-from knnreg.io.notation import read_date, read_number
+from knnreg.io.dates import read_date
+from knnreg.io.notation import read_number
 
 PIECES = [
     *"0123456789,.-+eE%$€() '/:;=\"\t\r\n",

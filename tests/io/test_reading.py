@@ -62,7 +62,6 @@ SAME = {
     "tabs": text(separator="\t"),
     "bom": codecs.BOM_UTF8 + CLEAN.encode(),
     "utf-16": text(separator="\t").encode("utf-16"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "decomposed accents": CLEAN.replace("É", "E\u0301", 1),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -273,7 +272,8 @@ def test_a_late_oddity_in_a_long_file_is_not_lost(tmp_path):
     table = saved(
         tmp_path / "table.csv", f'x,kind,Price\n{lines}"12,345.5",é,-1\n'.encode("cp1252")
     )
-    assert predictions(table, "--at=x=12345", "--at=kind=é", "-k", "1") == [-1]
+    assert predictions(table, "--at=x=12345", "--at=kind=é", "-k1", "--encoding=cp1252") == [-1]
+    assert "line 5002 is not in UTF-8" in run("fit", table, "-tPrice", "-ox.knn", fails=True).err
 
 
 def test_batches_are_read_alike_wherever_they_are_cut(tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -173,7 +174,12 @@ def _sharded(
         sheet,
     )
     head = read_training(sheet, fitting.roles_of(options, sheet), settings.reading, conventions)
-    reading = shared((replace(head.roles, columns=titles(head.data.schema)), settings.reading))
+    schema = head.data.schema
+    categories = [
+        schema.title(j) for j, each in enumerate(schema.columns) if each.kind == "category"
+    ]
+    roles = replace(head.roles, columns=titles(schema), categorical=categories)
+    reading = shared((roles, settings.reading, conventions))
     with terminal.progress("Indexing", 1):
         sharded = Sharded.fit([dask.delayed(_read)(piece, reading) for piece in pieces], settings)
         k = read_ks(options.k)[-1] if options.k else sharded.choose_k(None, SAMPLED_QUERIES)[0]
@@ -220,11 +226,11 @@ def _pieces(part: Part) -> list[Piece]:
     return [Piece(part, start, min(step, rows - start)) for start in range(0, rows, step)]
 
 
-def _read(piece: Piece, how: tuple[Roles, Reading]) -> Dataset | None:
-    sheet, (roles, reading) = piece.sheet(), how
+def _read(piece: Piece, how: tuple[Roles, Reading, Conventions]) -> Dataset | None:
+    sheet, (roles, reading, conventions) = piece.sheet(), how
     if any(sheet.cells[sheet.require(name)].null_count() == len(sheet) for name in roles.targets):
         return None
-    data = read_training(sheet, roles, reading, Conventions()).data
+    data = read_training(sheet, roles, reading, deepcopy(conventions)).data
     return replace(data, labels=None, positions=None)
 
 

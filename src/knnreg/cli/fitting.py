@@ -1,5 +1,6 @@
 """Gets a model from the command line: from a model file, from stated settings, or by tuning."""
 
+import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,7 +13,9 @@ from knnreg.explain import words
 from knnreg.explain.profile import profile_of
 from knnreg.io.container import is_model_file
 from knnreg.io.conventions import Conventions
-from knnreg.io.notation import DATE_ORDERS, DECIMAL_MARKS
+from knnreg.io.dates import DATE_ORDERS
+from knnreg.io.gap_codes import GapCodes
+from knnreg.io.notation import DECIMAL_MARKS
 from knnreg.io.reading import read_sheet
 from knnreg.io.sheet import Sheet, Wanted, key
 from knnreg.io.training_file import Roles, TrainingFile, read_training
@@ -35,7 +38,8 @@ SCORINGS = {
     "r2": "r2",
 }
 FOR_TUNING = ("cv", "groups", "time", "scoring", "one_se", "no_learn")
-FOR_A_SAVED_MODEL = ("target", "k", "weights", "ties", "jobs", "query_sheet", "decimal", "dates")
+FOR_QUERY_FILES = ("query_sheet", "decimal", "dates", "na", "encoding")
+FOR_A_SAVED_MODEL = ("target", "k", "weights", "ties", "jobs", *FOR_QUERY_FILES)
 
 
 @dataclass
@@ -59,16 +63,42 @@ class Fitted:
         except QueryError as error:
             raise DataError(error.describe(name_query, self.name_row)) from None
 
+    def one_target(self, options: Options) -> int:
+        """For a document that shows one: the one that is named, or else the model's first."""
+        known = [key(str(name)) for name in self.model.data.target_names or ()]
+        named = split(options.target, lambda name: key(name) in known)
+        if len(named) > 1:
+            raise SettingError(
+                "This shows one target at a time. Name the others in --ignore, or fit a model to "
+                "them all and then name one."
+            )
+        return known.index(key(named[0])) if named and known else 0
+
     def query_conventions(self, *, typed: bool = False) -> Conventions:
         """A typed number has a decimal point. Where the table has commas, that is in doubt."""
-        evident = self.conventions.evident
-        return Conventions(self.conventions.stated, evident | ({"point"} if typed else set()))
+        stated, evident = self.conventions.stated, self.conventions.evident
+        if typed and "comma" not in stated | evident:
+            stated = stated | {"point"}
+        expected = evident | {"point"} if typed else evident
+        return Conventions(stated, expected, gap_codes=self.conventions.gap_codes)
 
 
 def conventions_of(options: Options) -> Conventions:
     require_one_of("--decimal", options.decimal, [None, *DECIMAL_MARKS])
     require_one_of("--dates", options.dates, [None, *DATE_ORDERS])
-    return Conventions({each for each in (options.decimal, options.dates) if each})
+    stated = {each for each in (options.decimal, options.dates) if each}
+    return Conventions(stated, gap_codes=GapCodes(split(options.na)))
+
+
+def encoding_of(options: Options) -> str:
+    name = options.encoding or "utf-8"
+    try:
+        "x".encode(name)  # unlike a lookup, this refuses codecs that are not for text
+    except (LookupError, ValueError):
+        raise SettingError(
+            f"Unknown --encoding {quoted(name)}. Some names are utf-8, cp1252 and shift_jis."
+        ) from None
+    return codecs.lookup(name).name
 
 
 def obtain(
@@ -83,7 +113,7 @@ def obtain(
             f"{flag(extra[0])} is for choosing settings, and -k states them. Leave one out, or use "
             "knnreg tune."
         )
-    if options.target is None:
+    if not split(options.target):
         raise SettingError("Name the column to predict with --target.")
     for metric in {"mahalanobis", "seuclidean"} & {name.lower() for name in split(options.metric)}:
         raise SettingError(
@@ -91,10 +121,19 @@ def obtain(
             "or fit the model in Python and save it."
         )
     first = roles_of(options, None)
-    sheet = read_sheet(
-        path, Wanted(first.names, options.sheet, None, None if as_text else first.text)
+    names, text = [*first.names, *(options.target or ())], None if as_text else first.text
+    wanted = Wanted(
+        names,
+        options.sheet,
+        keep_text=text,
+        encoding=encoding_of(options),
+        only_named=bool(first.columns),
+        ignored=first.ignore,
     )
+    sheet = read_sheet(path, wanted)
     roles = roles_of(options, sheet)
+    for name, _, _ in (each.rpartition("=") for each in split(options.na) if "=" in each):
+        sheet.require(name)
     if tuning:
         plan = plan_of(options, sheet)
         file = read_training(sheet, roles, plan.reading(), conventions)
@@ -126,15 +165,13 @@ def _load(path: str, options: Options) -> Fitted:
         raise SettingError(
             f"{path} is a fitted model, so {flag(fixed[0])} cannot change it. Fit the table again."
         )
-    model, tuned, _ = load_model(path)
-    if (
-        options.target
-        and model.data.target_names
-        and key(options.target) != key(words.target_name(model))
-    ):
-        raise SettingError(
-            f"{path} predicts {quoted(words.target_name(model))}, not {quoted(options.target)}."
-        )
+    model, tuned, parameters = load_model(path)
+    known = [str(name) for name in model.data.target_names or ()]
+    for target in split(options.target, lambda name: key(name) in map(key, known)):
+        if known and key(target) not in map(key, known):
+            raise SettingError(
+                f"{path} predicts {listing([*map(quoted, known)])}, not {quoted(target)}."
+            )
     changes = {
         "n_neighbors": options.k and read_ks(options.k)[-1],
         "weights": _one(options.weights, "weights"),
@@ -145,6 +182,9 @@ def _load(path: str, options: Options) -> Fitted:
         **{name: value for name, value in changes.items() if value is not None}
     )
     unchanged = restated.settings.weighting == model.settings.weighting
+    codes = parameters.get("na") if isinstance(parameters, dict) else None
+    if isinstance(codes, list):
+        options = replace(options, na=[*map(str, codes), *(options.na or ())])
     return Fitted(restated, conventions_of(options), None, tuned if unchanged else None)
 
 
@@ -153,7 +193,7 @@ def roles_of(options: Options, sheet: Sheet | None) -> Roles:
         return split(values, lambda value: sheet is not None and sheet.find(value) is not None)
 
     return Roles(
-        options.target or "",
+        names(options.target),
         names(options.columns),
         names(options.ignore),
         options.id,
@@ -305,7 +345,7 @@ def announce(fitted: Fitted, ks: list[int] | None = None, *, swamping: bool = Tr
     if file and len(file.rows) < len(file.sheet):
         line += (
             f"; left out {counted(len(file.sheet) - len(file.rows), 'row')} with no "
-            f"{file.roles.target}"
+            f"{' or no '.join(file.roles.targets)}"
         )
     terminal.say(line)
     if swamping and (found := profile_of(model).swamping()):

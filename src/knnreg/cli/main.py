@@ -69,7 +69,7 @@ def _check(
 ) -> None:
     """Whatever can be refused is, before any work."""
     from knnreg.io.atomic import check_destination
-    from knnreg.io.reading import parquet_files
+    from knnreg.io.parquet import parquet_files
 
     paths = [path for path in inputs if path is not None]
     if paths.count("-") > 1:
@@ -199,9 +199,10 @@ def explain(
     if plot:
         showing.check_picture(plot)
     fitted, ks = fitting.obtain(table, options), read_ks(options.k) if options.k else None
+    target = fitted.one_target(options)
     fitting.announce(fitted, ks, swamping=False)
     sheet, query = next(predicting.query_sheets(fitted, queries, at or [], options, batches=False))
-    explanation = showing.explain_one(fitted, sheet, query, row, ks)
+    explanation = showing.explain_one(fitted, sheet, query, row, ks, target)
     if plot:
         showing.draw_explanation(fitted, explanation, plot)
     showing.deliver_document(
@@ -271,7 +272,9 @@ def fit(
     _check([table], [output])
     fitted = fitting.obtain(table, options, assess=True)
     fitting.announce(fitted)
-    parameters = {"learn": not options.no_learn} if fitted.tuned else None
+    parameters: dict[str, Any] = {"na": list(fitted.conventions.gap_codes.stated)}
+    if fitted.tuned:
+        parameters["learn"] = not options.no_learn
     save_model(Saved(fitted.model, fitted.tuned, parameters), output)
 
 
@@ -296,6 +299,8 @@ def report(
     queries = _queries(table, queries, options)
     _check([table, queries], [output], at, interval)
     fitted = fitting.obtain(table, options, assess=True)
+    if fitted.one_target(options):
+        raise SettingError("A report is of a model's first target. Fit one to this target alone.")
     fitting.announce(fitted)
     sheets = (
         predicting.query_sheets(fitted, queries, at or [], options, batches=True)
@@ -323,7 +328,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     try:
         with announcing(notice):
-            app(prog_name="knnreg")
+            app(prog_name="knnreg", windows_expand_args=False)  # we expand globs ourselves
     except SystemExit as ending:
         if ending.code == 130:  # Typer's answer to Ctrl-C
             terminal.say("interrupted")

@@ -32,9 +32,9 @@ Texts: TypeAlias = list[str] | None
 class Options:
     """A list may be given by repeating its option, or with commas."""
 
-    target: Annotated[Text, option(TABLE, "NAME", "The column to predict.", "--target", "-t")] = (
-        None
-    )
+    target: Annotated[
+        Texts, option(TABLE, "NAME", "The column to predict, or several.", "--target", "-t")
+    ] = None
     columns: Annotated[Texts, option(TABLE, "NAMES", "Predict from only these columns.")] = None
     ignore: Annotated[Texts, option(TABLE, "NAMES", "Do not predict from these columns.")] = None
     id: Annotated[Text, option(TABLE, "NAME", "The column that labels the rows.", "--id")] = None
@@ -121,6 +121,16 @@ class Options:
     dates: Annotated[Text, option(FILES, "dmy|mdy", "The order of dates, if it is in doubt.")] = (
         None
     )
+    na: Annotated[
+        Texts,
+        option(
+            FILES, "CODE", "A code for missing, as in --na=-999 or --na Age=99; or none.", "--na"
+        ),
+    ] = None
+    encoding: Annotated[
+        Text,
+        option(FILES, "NAME", "Of text files, such as cp1252. UTF-8 by default.", "--encoding"),
+    ] = None
 
     def given(self) -> list[str]:
         return [

@@ -10,7 +10,7 @@ import polars as pl
 
 from knnreg.arrays import Floats, Ints
 from knnreg.cli import terminal
-from knnreg.cli.fitting import Fitted
+from knnreg.cli.fitting import Fitted, encoding_of
 from knnreg.cli.options import Options
 from knnreg.errors import DataError, counted, quoted, visible
 from knnreg.explain import words
@@ -40,14 +40,13 @@ def query_sheets(
         sheets: Any = [typed_sheet(at, schema, file.sheet.cells.columns if file else ())]
         for name in [name for name in file.labels if name in sheets[0].cells] if file else ():
             terminal.say(
-                f"warning: {quoted(name)} differs in every row, so it labels the rows and its "
+                f"warning: {quoted(name)} labels the rows, so its "
                 "value plays no part. To predict from it, name it in --columns."
             )
     else:
         batch = max(1024, BATCH_CELLS // len(schema)) if batches else None
-        sheets = read_sheets(
-            path or "", Wanted(titles(schema), options.query_sheet, batch, queries=True)
-        )
+        wanted = Wanted(titles(schema), options.query_sheet, batch, queries=True)
+        sheets = read_sheets(path or "", wanted._replace(encoding=encoding_of(options)))
     rows = 0
     for sheet in sheets:
         if len(sheet):
@@ -111,7 +110,8 @@ def _own_rows(
     parts: list[tuple[Ints, Source | None]] = [(file.rows, None)]
     if len(blank):
         parts.append((blank, table_source(model, file.predictors.take(blank))))
-    answers = Answers(np.empty((len(file.sheet), 1 if level is None else 3, 1)), {})
+    shape = len(file.sheet), 1 if level is None else 3, len(model.data.targets)
+    answers = Answers(np.empty(shape), {})
     for rows, source in parts:
         with fitted.naming(lambda query, rows=rows: file.sheet.name_row(int(rows[query]))):
             some = answer(model, source, level, profile, lenient=True, progress=advance)

@@ -97,7 +97,7 @@ def draw(path: str, painters: Sequence[Callable[[Any], Any]]) -> None:
 
 
 def explain_one(
-    fitted: Fitted, sheet: Sheet, table: Table, row: int | None, ks: list[int] | None
+    fitted: Fitted, sheet: Sheet, table: Table, row: int | None, ks: list[int] | None, target: int
 ) -> Explanation:
     if row is None and len(sheet) > 1:
         raise SettingError(
@@ -107,7 +107,7 @@ def explain_one(
         raise SettingError(f"--row must be from 1 to {len(sheet):,}; got {row}.")
     place = (row or 1) - 1
     with fitted.naming(lambda _: sheet.name_row(place) if sheet.unit else "the query"):
-        return explain(fitted.model, table.take(np.array([place])), ks)
+        return explain(fitted.model, table.take(np.array([place])), ks, target)
 
 
 def draw_explanation(fitted: Fitted, explanation: Explanation, path: str) -> None:

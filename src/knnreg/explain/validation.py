@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knnreg.arrays import Floats
-from knnreg.errors import counted
+from knnreg.errors import counted, listing
 from knnreg.explain import words
 from knnreg.explain.document import Block, Grid, Heading, Paragraph
 from knnreg.explain.profile import profile_of
@@ -68,9 +68,8 @@ def held_out_grid(assessment: Assessment) -> Grid:
 
 def tuning_blocks(tuned: Tuned) -> Iterator[Block]:
     model, curve, assessment = tuned.model, error_by_k(tuned), tuned.assessment_if_possible()
-    yield Paragraph(
-        f"Chosen for {words.target_name(model)}: {words.describe(model)}.", tone="result"
-    )
+    names = listing([model.data.target_name(j) for j in range(len(model.data.targets))])
+    yield Paragraph(f"Chosen for {names}: {words.describe(model)}.", tone="result")
     yield Heading("Error by k")
     best = curve.ks.index(model.settings.n_neighbors)
     shown = sorted(

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from knnreg.errors import DataError, quoted
-from knnreg.io.notation import DATE_ORDERS, DECIMAL_MARKS, Readings
+from knnreg.io.dates import DATE_ORDERS
+from knnreg.io.gap_codes import GapCodes
+from knnreg.io.notation import DECIMAL_MARKS, Readings
 
 OPTIONS = {"point": "--decimal", "comma": "--decimal", "dmy": "--dates", "mdy": "--dates"}
 
@@ -18,6 +20,7 @@ class Conventions:
     stated: set[str] = field(default_factory=set)  # by the user
     expected: set[str] = field(default_factory=set)  # from a related file, for want of evidence
     by_column: dict[str, set[str]] = field(default_factory=dict)  # those that each column allows
+    gap_codes: GapCodes = field(default_factory=GapCodes)
 
     @property
     def evident(self) -> set[str]:

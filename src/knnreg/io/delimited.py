@@ -13,10 +13,10 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from charset_normalizer import CharsetMatch, from_bytes
 
 from knnreg.arrays import Ints
 from knnreg.errors import DataError, counted
+from knnreg.io.other_forms import refuse_other_forms
 from knnreg.io.sheet import (
     HEAD,
     UNNAMED,
@@ -29,7 +29,12 @@ from knnreg.io.sheet import (
 )
 from knnreg.tables.frames import FEW
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+ZLIB = (b"x\x01", b"x^", b"x\xda")  # Polars would try to unpack text that starts so
 DELIMITERS = ",;\t|"
 BLOCK, SAMPLE = 1 << 22, 1 << 18  # bytes
 LONE_RETURN = re.compile(rb"\r\r\n|\r(?!\n|\Z)")
@@ -65,7 +70,7 @@ class Block:
 
 def read_delimited(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Sheet]:
     header, line = None, 0
-    blocks = chain(_blocks(file, source, whole=wanted.batch is None), [Block(b"")])
+    blocks = chain(_blocks(file, source, wanted), [Block(b"")])
     for block, following in pairwise(blocks):
         if header is None:
             header, block.start = _find_header(block.content, source, wanted)
@@ -76,51 +81,44 @@ def read_delimited(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[She
         raise DataError(f"{source} is empty.")
 
 
-def _encoding(file: IO[bytes], source: str) -> str:
-    """Judged from the first block that is not plain ASCII, or else from the first few lines."""
-    blocks = iter(lambda: file.read(SAMPLE), b"")
-    sample = next((block for block in blocks if not block.isascii()), None)
-    file.seek(0)
-    sample = sample or file.read(4096)
-    file.seek(0)
-    if len(sample) == SAMPLE:  # end at a line's end, in one byte or two
-        end = sample.rfind(b"\n")
-        sample = sample[: end + end % 2]
-    matches = from_bytes(sample, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
-    if not matches:
-        raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return max(matches, key=_like_a_table).encoding
-
-
-def _like_a_table(match: CharsetMatch) -> tuple[bool, ...]:
-    """The library ranks readings as prose, which a few cells are not."""
-    text = str(match)
-    return "\n" in text or "\r" in text, "\0" not in text, "utf_8" in match.could_be_from_charset
-
-
-def _blocks(file: IO[bytes], source: str, *, whole: bool) -> Iterator[Block]:
+def _blocks(file: IO[bytes], source: str, wanted: Wanted) -> Iterator[Block]:
     """With lines that end in \\n, and cut only between records."""
-    encoding, rest = _encoding(file, source), b""
-    decoder, head = codecs.getincrementaldecoder(encoding)(), file.read(SAMPLE)
+    head, whole, rest = file.read(SAMPLE), wanted.batch is None, b""
     file.seek(0)
-    bare_returns = LONE_RETURN.search(head.decode(encoding, "ignore").encode())
-    if whole and encoding == "utf_8" and len(head) == SAMPLE and not bare_returns:
-        yield Block(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), file)
-        return
-    while raw := file.read(-1 if whole else BLOCK):
-        try:
-            block = rest + (raw if encoding == "utf_8" else decoder.decode(raw).encode())
-        except UnicodeError:
-            raise DataError(f"{source} is not all in one encoding. Save it as UTF-8.") from None
-        block = LONE_RETURN.sub(b"\n", block) if bare_returns else block
-        end = len(block) if whole else _last_record_end(block)
-        block, rest = block[:end], block[end:]
-        if len(rest) > LONGEST_RECORD:
-            raise DataError(f"{source} has a record longer than 64 MB. Is a quote left open?")
-        if block:
-            yield Block(block)
+    declared = (name for mark, name in BYTE_ORDER_MARKS.items() if head.startswith(mark))
+    encoding = next(declared, wanted.encoding)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    try:
+        bare_returns = LONE_RETURN.search(head.decode(encoding, "ignore").encode())
+        if whole and encoding == "utf-8" and len(head) == SAMPLE and not bare_returns:
+            yield Block(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), file)
+            return
+        while raw := file.read(-1 if whole else BLOCK):
+            block = rest + (raw if encoding == "utf-8" else decoder.decode(raw).encode())
+            block = LONE_RETURN.sub(b"\n", block) if bare_returns else block
+            end = len(block) if whole else _last_record_end(block)
+            block, rest = block[:end], block[end:]
+            if len(rest) > LONGEST_RECORD:
+                raise DataError(f"{source} has a record longer than 64 MB. Is a quote left open?")
+            if block:
+                yield Block(block)
+        decoder.decode(b"", final=True)
+    except UnicodeError:
+        raise DataError(f"{source} is not in {encoding}. Pass its true --encoding.") from None
     if rest:
         yield Block(rest)
+
+
+def _decoded(data: bytes, source: str, line: int, *, final: bool = True) -> str:
+    """`line` is the number of the line before the data."""
+    try:
+        return codecs.getincrementaldecoder("utf-8")().decode(data, final)
+    except UnicodeDecodeError as error:
+        line += 1 + data.count(b"\n", 0, error.start)
+        raise DataError(
+            f"{source}, line {line} is not in UTF-8. Save the file as UTF-8, or pass its encoding: "
+            "from a Western European or American Windows, that is --encoding cp1252."
+        ) from None
 
 
 def _last_record_end(block: bytes) -> int:
@@ -146,11 +144,12 @@ def _records(text: str, delimiter: str, *, strict: bool) -> Any:
 def _find_header(block: bytes | mmap.mmap, source: str, wanted: Wanted) -> tuple[Header, int]:
     """The header, and where the rows after it begin."""
     size = max(1 << 16, min(block.find(b"\n") * 20, BLOCK))
-    head = block[:size].decode(errors="replace").removeprefix("\ufeff")
-    if "\0" in head:
+    if b"\0" in block[:size]:
         raise DataError(
-            f"{source} is not a table: it has NUL bytes. Use CSV, TSV, Parquet or Excel."
+            f"{source} is not a table: it has NUL bytes. Use CSV, TSV, Parquet or Excel or, if it "
+            "is text in UTF-16, pass --encoding utf-16-le."
         )
+    head = _decoded(block[:size], source, 0, final=False).removeprefix("\ufeff")
     options = []
     for delimiter in DELIMITERS:
         reader = _records(head, delimiter, strict=False)
@@ -164,7 +163,9 @@ def _find_header(block: bytes | mmap.mmap, source: str, wanted: Wanted) -> tuple
             )
     if not options or not max(options)[0][3]:
         raise DataError(f"{source} is empty.")
-    _, before, delimiter, lines, rows = max(options, key=lambda option: option[:2])
+    (matches, *_), before, delimiter, lines, rows = max(options, key=lambda option: option[:2])
+    if wanted.names and not matches:
+        refuse_other_forms(head, rows[-before][0], wanted.names, source)
     names = column_names(rows[-before][0], f"{source}, line {lines}")
     start = 0
     for _ in range(lines):
@@ -244,14 +245,20 @@ def _by_polars(block: Block, header: Header, types: dict[str, pl.DataType]) -> p
         f"column_{j + 1}": types.get(name, pl.String()) for j, name in enumerate(header.names)
     }
     nulls = ["NA"] if types and any("NA" in row for row in header.sample) else None
-    if block.file:
+    text: IO[bytes] | bytes
+    if block.file and block.content[:2] not in ZLIB:
+        text, skipped = block.file, block.skipped
         block.file.seek(0)
+    elif block.data.startswith(ZLIB):
+        text, skipped = b"header\n" + block.data, 1
+    else:
+        text, skipped = block.data, 0
     try:
         cells = pl.read_csv(
-            block.file or block.data,
+            text,
             has_header=False,
             separator=header.delimiter,
-            skip_lines=block.skipped if block.file else 0,
+            skip_lines=skipped,
             schema=schema,
             null_values=nulls,
         )
@@ -281,14 +288,8 @@ def _by_polars(block: Block, header: Header, types: dict[str, pl.DataType]) -> p
 def _by_csv(block: Block, header: Header, source: str, line: int) -> pl.DataFrame:
     names, width, rows, start = header.names, len(header.names), [], line + 1
     named = max(j + 1 for j, name in enumerate(names) if not UNNAMED.fullmatch(name) or j == 0)
-    try:
-        # Spaces after a closing quote are harmless, and the only fault in quoting that is let pass.
-        text = re.sub(r'" +(?=[,;\t|\r\n]|\Z)', '"', block.data.decode())
-    except UnicodeDecodeError as error:
-        where = line + 1 + block.data.count(b"\n", 0, error.start)
-        raise DataError(
-            f"{source}, line {where} is not in UTF-8, as others are. Save it as UTF-8."
-        ) from None
+    # Spaces after a closing quote are harmless, and the only fault in quoting that is let pass.
+    text = re.sub(r'" +(?=[,;\t|\r\n]|\Z)', '"', _decoded(block.data, source, line))
     reader = _records(text, header.delimiter, strict=True)
     try:
         for row in reader:

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from knnreg.arrays import Floats
 from knnreg.errors import DataError, quoted
 from knnreg.io import notation
 from knnreg.io.conventions import Conventions, in_doubt
-from knnreg.io.notation import Readings, is_gap, read_date, read_number
-from knnreg.io.sheet import Sheet, key, tidy
+from knnreg.io.dates import DATE_ORDERS, PART_OF_A_DATE, read_date
+from knnreg.io.notation import Readings, is_gap, read_number
+from knnreg.io.sheet import Sheet, argument, key, tidy
 from knnreg.tables.cells import EXACT_INTEGERS, Cells, Coded, Zoned, coded, objects
 from knnreg.tables.columns import Column
 from knnreg.tables.frames import read_series
@@ -31,7 +33,7 @@ def interpret(
 ) -> dict[str, Cells]:
     """All columns are seen before any is settled, since one may show what another means."""
     pending = {name: _look(sheet, name, kind, conventions) for name, kind in expected.items()}
-    return {name: finish() for name, finish in pending.items()}
+    return {name: conventions.gap_codes.blanked(name, finish()) for name, finish in pending.items()}
 
 
 def _look(
@@ -44,7 +46,8 @@ def _look(
     has_text_levels = isinstance(expected, Column) and any(
         isinstance(level, str) for level in expected.levels
     )
-    if not is_text and not has_text_levels:
+    in_digits = (kind is None or kind in TIME_KINDS) and _has_dates_in_digits(series, sheet, kind)
+    if not (is_text or has_text_levels or in_digits):
         if series.dtype == pl.Float64 and sheet.delimiter:
             conventions.by_column[name] = {"point"}
         if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
@@ -52,11 +55,12 @@ def _look(
                 f"Column {quoted(name)} of {sheet.source} holds {series.dtype}. Pass --ignore "
                 f"{name}."
             )
-        return lambda: _cells(series.cast(pl.Float64) if series.dtype.is_decimal() else series)
-    if kind is None and sheet.typed:
+        return lambda: _cells(series)
+    if kind is None and sheet.typed and is_text:
         kind = "text"
     if (
         kind in (None, "number")
+        and not in_digits
         and (plain := _plain_numbers(series, name, conventions)) is not None
     ):
         return lambda: plain
@@ -71,7 +75,23 @@ def _look(
     return lambda: text.levels(declared=kind == "category")
 
 
+def _has_dates_in_digits(series: pl.Series, sheet: Sheet, kind: str | None) -> bool:
+    """Such as 20240304, 202403 and 03.2024, which would pass for numbers."""
+    if not (series.dtype.is_integer() or (series.dtype == pl.String and not sheet.typed)):
+        return False
+    if kind is not None:
+        return True
+    first = str(next(iter(series.head(20).drop_nulls()), ""))
+    if not first[:1].isdecimal() or not read_date(first).values:
+        return False
+    spread = series.gather_every(-(-len(series) // SAMPLE)).drop_nulls()
+    return all(read_date(str(cell)).values for cell in spread.unique())
+
+
 def _cells(series: pl.Series) -> Cells:
+    if series.dtype.is_decimal():  # long ones stay as they are, so that the guard sees every digit
+        floats = series.cast(pl.Float64)
+        series = series if (floats.abs() >= EXACT_INTEGERS).any() else floats
     cells = read_series(series)
     assert cells is not None
     return cells
@@ -120,7 +140,12 @@ class _Text:
         tidied = (
             (code, tidy(level)) for code, level in enumerate(self.raw.levels) if level is not None
         )
-        return {code: text for code, text in tidied if not is_gap(text)}
+        stated = set(map(key, self.conventions.gap_codes.of(self.name)))
+        return {
+            code: text
+            for code, text in tidied
+            if not is_gap(text) and not (stated and key(text) in stated)
+        }
 
     @cached_property
     def measured(self) -> dict[int, str]:
@@ -139,29 +164,36 @@ class _Text:
             return "boolean"
         if not self.measured:
             return "text" if self.texts else "number"
-        codes = self.raw.codes
-        sample = dict(list(self.measured.items())[:: -(-len(self.measured) // SAMPLE)])
-        rows = np.bincount(
-            codes[:: -(-len(codes) // 20_000)] + 1, minlength=len(self.raw.levels) + 1
-        )[1:][list(sample)]
-        for kind, read in (("number", read_number), ("time", read_date)):
-            readings = [read(text) for text in sample.values()]
-            if (
-                2 * (rows + 1e-9)[[bool(values) for values, _ in readings]].sum()
-                >= (rows + 1e-9).sum()
-            ):
-                return (
-                    kind if kind == "number" else next(unit for values, unit in readings if values)
-                )
-        worded = {code: text for code, text in sample.items() if not read_number(text).values}
-        units = [notation.WITH_UNIT.fullmatch(text) for text in worded.values()]
-        if len(worded) > 4 and all(units) and len({unit[1] for unit in units if unit}) <= 2:
-            code, text = next(iter(worded.items()))
+        codes, rows = self._sample()
+        texts = [self.measured[code] for code in codes]
+        numbers, dates = ([read(text) for text in texts] for read in (read_number, read_date))
+        as_numbers, as_dates = (
+            rows[[bool(values) for values, _ in each]].sum() / rows.sum()
+            for each in (numbers, dates)
+        )
+        if as_dates >= max(as_numbers, 0.5):
+            return next(unit for values, unit in dates if values)
+        if as_numbers >= 0.5:
+            return "number"
+        way_out = f"or pass --categorical {argument(self.name)}."
+        if len(texts) > 2 and all(map(PART_OF_A_DATE.fullmatch, texts)):
             raise DataError(
-                f"{self.cell(code)}: {quoted(text)} is a number with a unit. Move the unit to the "
-                f"header, or pass --categorical {_argument(self.name)}."
+                f"{self.cell(codes[0])}: {quoted(texts[0])} is only part of a date. Write its year "
+                f"in full, {way_out}"
+            )
+        if text := notation.with_unit(texts, rows):
+            raise DataError(
+                f"{self.cell(codes[texts.index(text)])}: {quoted(text)} is a number with a unit. "
+                f"Move the unit to the header, {way_out}"
             )
         return "text"
+
+    def _sample(self) -> tuple[list[int], Floats]:
+        """The codes of some of the different cells, and about how many rows hold each."""
+        codes, cells = list(self.measured)[:: -(-len(self.measured) // SAMPLE)], self.raw.codes
+        spread = cells[:: -(-len(cells) // 20_000)]
+        rows = np.bincount(spread + 1, minlength=len(self.raw.levels) + 1)[1:]
+        return codes, np.maximum(rows[codes], 1e-9)
 
     def spread(self, values: dict[int, Any], gap: Any, dtype: Any) -> Any:
         by_code = [values.get(code, gap) for code in range(len(self.raw.levels) + 1)]
@@ -183,7 +215,7 @@ class _Text:
         readings = [(read_number if numeric else read_date)(text) for text in texts]
         what = "a number" if numeric else TIME_KINDS[kind]
         way_out = (
-            f"Fix the cell, or pass --categorical {_argument(self.name)}."
+            f"Fix the cell, or pass --categorical {argument(self.name)}."
             if guessed
             else "Fix the cell."
         )
@@ -197,10 +229,15 @@ class _Text:
                 raise DataError(
                     f"{self.cell(codes[i])}: {quoted(texts[i])} is not {what}. {advice}{way_out}"
                 )
-        choices = list(notation.DECIMAL_MARKS) if numeric else notation.DATE_ORDERS
+        choices = list(notation.DECIMAL_MARKS) if numeric else DATE_ORDERS
         odd = self.conventions.narrow(self.name, choices, readings)
         if odd is None and numeric:
             odd = _in_another_unit(readings)
+        if odd is not None and not self.sheet.unit and list(readings[odd].values) == ["comma"]:
+            raise DataError(
+                f"{self.cell(codes[odd])}: {quoted(texts[odd])} is not one number with a decimal "
+                "point. Give one value, or pass --decimal comma. For several queries, use a file."
+            )
         if odd is not None:
             raise DataError(
                 f"{self.cell(codes[odd])}: {quoted(texts[odd])} is not written in the same way as "
@@ -245,7 +282,7 @@ class _Text:
                 raise DataError(
                     f"{self.cell(code)}: {quoted(text)} differs only by case or punctuation from "
                     f"{quoted(self.texts[other])}. Spell them alike or, to keep them apart, pass "
-                    f"--categorical {_argument(self.name)}."
+                    f"--categorical {argument(self.name)}."
                 )
         if (
             all(re.fullmatch(r"-?[1-9][0-9]{0,14}|0", text) for text in self.texts.values())
@@ -295,7 +332,3 @@ def _in_another_unit(readings: Sequence[Readings]) -> int | None:
         if unit != first and (unit or (first == "%" and any(values.values()))):
             return i
     return None
-
-
-def _argument(name: str) -> str:
-    return name if re.fullmatch(r"[\w.-]+", name) else quoted(name)

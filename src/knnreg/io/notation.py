@@ -1,8 +1,11 @@
-"""Reads one cell's text as a number or a date, in each of the ways that it might be meant."""
+"""Reads one cell's text as a number, in each of the ways that it might be meant."""
 
-import datetime as dt
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+from knnreg.arrays import Floats
 
 GAPS = {"", "na", "n/a", "n.a.", "nan", "null", "<na>", "nat", "\\n"}
 NUMERIC_GAPS = {"-", "\u2013", "\u2014", "--", "?", ".", "none", "missing"}  # these may be levels
@@ -10,13 +13,27 @@ SPREADSHEET_ERROR = re.compile(r"#[A-Z/0_]{2,12}[!?]|#N/[ADV]|#NV|Err:\d+")
 TRUTHS = {"true": True, "false": False}
 LONGEST = 80  # characters in a number or a date
 
-CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|kr\.?)"
+CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|kr\.?|Rs\.?)"
+# Powers of ten. They count only beside a currency: alone, K may be kelvins and M meters.
+MULTIPLES = {"k": 3, "m": 6, "mm": 6, "mn": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
 NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{CURRENCY})? ?(?P<inner>[-+(])?"
     r"(?P<digits>[0-9.,][0-9.,' ]*?)(?P<exponent>[eE][-+]?[0-9]{1,3})?"
+    rf"(?: ?(?P<multiple>(?i:{'|'.join(MULTIPLES)})))??"
     rf" ?(?P<after>%|{CURRENCY})?(?P<close>[-)])?"
 )
-WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d_]{1,12}(?:\.? [^\W\d_]{1,6})?[.²³2]?|°[CF]?)")
+WITH_UNIT = re.compile(
+    rf"[-+<>~]? ?(?:{CURRENCY} ?)?(?P<number>[0-9]+(?:[.,][0-9]+)*)\+? ?"
+    r"(?P<unit>/?[^\W\d_]{1,12}(?:(?:\.? |[./])[^\W\d_]{1,6})?[.²³23]?|°[CF]?)"
+)
+MOST_UNITS = 3  # in one column, as in 3 BHK, 4 Bedroom and 1 RK
+# These begin with a number, and measure nothing: 12 Elm Road; seats 3A and 3B; 1st and 2nd; and
+# several kinds of code in one word, such as 1Story, 1.5Fin and 2.5Unf.
+CODE = re.compile(r"[0-9.]+[A-Z][a-z]{2}")
+STREET = re.compile(
+    r"(?i)[a-z] (st|street|rd|road|ave?|avenue|way|ln|lane|dr|drive|ct|court|pl|place|blvd)\.?$"
+)
+NUMBERINGS = ({"a", "b"}, {"st", "nd"}, {"nd", "rd"})
 
 
 def _digits(point: str, groupings: str) -> re.Pattern[str]:
@@ -57,6 +74,10 @@ def read_number(text: str) -> Readings:
         return NOTHING
     sign, unit = "-" * (signs in ("-", "()")), match["before"] or match["after"] or ""
     exponent = int((match["exponent"] or "e0")[1:]) - 2 * (unit == "%")
+    if match["multiple"]:
+        if unit in ("", "%"):
+            return NOTHING
+        exponent += MULTIPLES[match["multiple"].casefold()]
     values: dict[str, Any] = {}
     for mark, pattern in DECIMAL_MARKS.items():
         if parts := pattern.fullmatch(match["digits"]):
@@ -67,100 +88,21 @@ def read_number(text: str) -> Readings:
     return Readings(values, unit) if values else NOTHING
 
 
-MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
-CLOCK = (
-    r"(?P<H>[0-9]{1,2}):(?P<M>[0-9]{2})(?::(?P<S>[0-9]{2})(?:[.,](?P<f>[0-9]{1,9}))?)?"
-    r" ?(?P<half>[ap])?(?:\.?m\.?)?"
-)
-AFTER_DATE = rf"(?:,?[ t]{CLOCK} ?(?P<zone>z|utc|gmt|[-+][0-9]{{2}}(?::?[0-9]{{2}})?)?)?"
-WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-DAY = r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th|\.)?"
-MONTH = r"(?P<m>[a-z]{3,9})\.?"
-YEAR = r"(?P<y>[0-9]{4}|[0-9]{2})"
-DATES = [
-    re.compile(WEEKDAY + pattern + AFTER_DATE, re.IGNORECASE | re.ASCII)
-    for pattern in (
-        r"(?P<y>[0-9]{4})(?P<by>[-/.])(?P<m>[0-9]{1,2}|[a-z]{3,9})(?P=by)(?P<d>[0-9]{1,2})",
-        rf"(?P<either>[0-9]{{1,2}})(?P<by>[-/.]) ?(?P<other>[0-9]{{1,2}})(?P=by) ?{YEAR}",
-        rf"{DAY}[-/ ]?{MONTH},?[-/ ]?{YEAR}",
-        rf"{MONTH}[-/ ]{DAY},?[-/ ]{YEAR}",
-        r"(?P<y>(?:19|20)[0-9]{2})-(?P<m>0[1-9]|1[0-2])",
-        rf"{MONTH}[-/ ](?P<y>[0-9]{{4}})",
-    )
-]
-TIME_OF_DAY = re.compile(CLOCK, re.IGNORECASE)
-DATE_ORDERS = ("dmy", "mdy")
+def with_unit(texts: Sequence[str], rows: Floats) -> str | None:
+    """One of the texts, if most rows hold a number with a unit. `rows` counts those with each.
 
-
-def read_date(text: str) -> Readings:
-    if len(text) > LONGEST:
-        return NOTHING
-    if match := TIME_OF_DAY.fullmatch(text):
-        elapsed = _clock(match)
-        return (
-            NOTHING
-            if elapsed is None
-            else Readings(dict.fromkeys(DATE_ORDERS, elapsed), "duration")
-        )
-    match = next(filter(None, (pattern.fullmatch(text) for pattern in DATES)), None)
-    if match is None:
-        return NOTHING
-    parts, values = match.groupdict(), {}
-    for order in DATE_ORDERS:
-        day, month = parts.get("d") or "1", parts.get("m")
-        if month is None:
-            day, month = (parts["either"], parts["other"])[:: 1 if order == "dmy" else -1]
-        if moment := _moment(match, int(day), month.lower()):
-            values[order] = moment
-    if parts.get("either") and parts["by"] == "." and "dmy" in values:  # dots put the day first
-        values = {"dmy": values["dmy"]}
-    return Readings(values, "zoned" if parts["zone"] else "time") if values else NOTHING
-
-
-def _clock(match: re.Match[str]) -> dt.timedelta | None:
-    hours, minutes, seconds = (int(match[part] or 0) for part in "HMS")
-    if minutes > 59 or seconds > 60 or (match["half"] and hours > 12):
+    Two different numbers lose nothing as categories, so it takes three.
+    """
+    bare, by_unit, by_number = 0.0, defaultdict[str, float](float), dict[str, str]()
+    for text, count in zip(texts, rows.tolist(), strict=True):
+        if read_number(text).values:
+            bare += count
+        elif (match := WITH_UNIT.fullmatch(text)) and not STREET.search(text):
+            by_unit[match["unit"].casefold()] += count
+            by_number.setdefault(match["number"], text)
+    if len(by_number) < 3 or any(run <= by_unit.keys() for run in NUMBERINGS):
         return None
-    if match["half"]:
-        hours = hours % 12 + 12 * (match["half"].lower() == "p")
-    fraction = int((match["f"] or "").ljust(6, "0")[:6])
-    return dt.timedelta(hours=hours, minutes=minutes, seconds=seconds, microseconds=fraction)
-
-
-def _moment(match: re.Match[str], day: int, month: str) -> dt.datetime | None:
-    """A time with a zone comes back in UTC. Two digits are a year from 1969 to 2068."""
-    year, clock = int(match["y"]), _clock(match)
-    if len(match["y"]) == 2:
-        year += 1900 if year >= 69 else 2000
-    number = (
-        int(month)
-        if month.isdecimal()
-        else next((i for i, name in enumerate(MONTHS, 1) if name.startswith(month)), 0)
-    )
-    zone = (match["zone"] or "").replace(":", "")
-    offset = (
-        int(zone[0] + "1") * (int(zone[1:3]) * 60 + int(zone[3:] or 0))
-        if zone[-1:].isdecimal()
-        else 0
-    )
-    try:
-        return (
-            None
-            if clock is None
-            else dt.datetime(year, number, day) + clock - dt.timedelta(minutes=offset)
-        )
-    except (ValueError, OverflowError):
+    if len(by_unit) > 2 and all(map(CODE.match, by_number.values())):
         return None
+    measured = bare + sum(sorted(by_unit.values())[-MOST_UNITS:])
+    return next(iter(by_number.values())) if measured >= 0.75 * rows.sum() else None

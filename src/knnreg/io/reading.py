@@ -12,8 +12,7 @@ from typing import IO
 
 from knnreg.errors import DataError
 from knnreg.io.delimited import read_delimited
-from knnreg.io.parquet import parquet_files as parquet_files
-from knnreg.io.parquet import read_parquet
+from knnreg.io.parquet import parquet_files, read_parquet
 from knnreg.io.sheet import Sheet, Wanted
 
 STANDARD_INPUT = "-"

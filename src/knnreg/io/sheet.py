@@ -55,6 +55,9 @@ class Wanted(NamedTuple):
     batch: int | None = None  # about how many rows to give at once; None for all
     keep_text: Sequence[str] | None = None  # the columns not to read as numbers; None for all
     queries: bool = False  # each must get an answer, even one whose cells are all empty
+    encoding: str = "utf-8"  # of text that has no byte order mark
+    only_named: bool = False  # no other column is used
+    ignored: Sequence[str] = ()  # nor are these
 
 
 def tidy(text: str) -> str:
@@ -65,6 +68,11 @@ def key(name: str) -> str:
     """What is left when case, spacing, the width of letters and a final period are set aside."""
     plain = unicodedata.normalize("NFKC", name).casefold()
     return tidy(re.sub(r"(?<=\w)_(?=\w)", " ", plain)).removesuffix(".")
+
+
+def argument(text: str) -> str:
+    """As it would be typed after an option."""
+    return text if re.fullmatch(r"[\w.=-]+", text) else quoted(text)
 
 
 def find_name(name: str, names: Sequence[str], source: str) -> str | None:

@@ -1,6 +1,5 @@
 """Reads a training table from a file: decides which columns predict, and which rows count."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,23 +10,21 @@ from knnreg.arrays import Ints
 from knnreg.errors import DataError, SettingError, listing, quoted
 from knnreg.io.conventions import Conventions
 from knnreg.io.interpret import Expected, interpret
+from knnreg.io.labels import is_code, is_label
 from knnreg.io.sheet import UNNAMED, Sheet, key
 from knnreg.io.totals import refuse_totals
+from knnreg.io.writing import flat
 from knnreg.tables.cells import Cells, Coded, coded
 from knnreg.tables.dataset import Dataset, Examples, Reading, read_dataset
 from knnreg.tables.schema import Schema
 from knnreg.tables.table import Table
-
-IDENTIFIER = re.compile(
-    r"(?i:id|ref|reference|index|row|obs|observation|rownames|#)|.*[_ .](?i:id)|.*[a-z](ID|Id)"
-)
 
 
 @dataclass(frozen=True)
 class Roles:
     """Columns by name, as the user typed them."""
 
-    target: str
+    targets: Sequence[str]
     columns: Sequence[str] = ()
     ignore: Sequence[str] = ()
     label: str | None = None
@@ -41,10 +38,10 @@ class Roles:
     @property
     def names(self) -> list[str]:
         return [
-            self.target,
+            *self.targets,
             *self.columns,
             *self.ignore,
-            *filter(None, [self.label, self.count, self.exposure]),
+            *filter(None, [self.label, self.count, self.exposure, self.groups, self.time]),
         ]
 
     @property
@@ -86,7 +83,7 @@ def read_training(
     roles = roles.in_sheet(sheet)
     if not len(sheet):
         raise DataError(f"{sheet.source} has a header but no rows.")
-    numbers = [name for name in (roles.target, roles.count, roles.exposure) if name is not None]
+    numbers = [*roles.targets, *filter(None, [roles.count, roles.exposure])]
     names, labels = _candidates(sheet, roles, numbers)
     expected: dict[str, Expected] = dict.fromkeys(numbers, "number")
     for name in [*names, *(each for each in (roles.groups, roles.time) if each is not None)]:
@@ -99,38 +96,43 @@ def read_training(
     def table(role: str, chosen: Sequence[str]) -> Table:
         return Table(role, tuple(chosen), [columns[name] for name in chosen], None, sheet.name_row)
 
-    targets = Schema.of_numbers(None, 1).values(table("y", [roles.target]), gaps=True)[:, 0]
-    rows = np.flatnonzero(~np.isnan(targets))
+    y = table("y", roles.targets)
+    targets = Schema.of_numbers(None, y.width).values(y, gaps=True)
+    rows = np.flatnonzero(~np.isnan(targets).any(axis=1))
     if not len(rows):
         raise DataError(
-            f"No row of {sheet.source} has a value in the target column {quoted(roles.target)}."
+            f"No row of {sheet.source} has a value in the target column "
+            f"{listing([*map(quoted, roles.targets)])}."
         )
-    refuse_totals(sheet, targets, [columns[name] for name in names])
+    refuse_totals(sheet, targets[:, 0], [columns[name] for name in names])
+    categorical = [name for name in roles.categorical if name in names]
     if not roles.columns:
-        found = [
-            name for name in names if name not in roles.text and _is_label(name, columns[name])
-        ]
+        free = [name for name in names if name not in roles.text]
+        found = [name for name in free if is_label(name, columns[name])]
         if len(found) < len(names):
             names, labels = [name for name in names if name not in found], labels + found
+            categorical += [name for name in free if name in names and is_code(name, columns[name])]
+    for name in dict.fromkeys([*numbers, *names]):
+        if name not in categorical and not reading.distances:
+            conventions.gap_codes.refuse_unstated(sheet, name, columns[name])
 
-    def kept(role: str, name: str | None) -> Table | None:
-        whole = None if name is None else table(role, names if role == "X" else [name])
-        return whole if whole is None or len(rows) == len(sheet) else whole.take(rows)
+    def kept(whole: Table) -> Table:
+        return whole if len(rows) == len(sheet) else whole.take(rows)
 
-    examples = Examples(
-        kept("X", ""),
-        kept("y", roles.target),
-        kept("--count", roles.count),
-        kept("--exposure", roles.exposure),
+    X, label = table("X", names), roles.label or next(iter(labels), None)
+    if label is not None:
+        X = replace(X, labels=flat(sheet.original[label]).cast(pl.String).fill_null("").to_numpy())
+    counts, exposure = (
+        None if name is None else kept(table(role, [name]))
+        for role, name in (("--count", roles.count), ("--exposure", roles.exposure))
     )
-    categorical = reading.categorical or [name for name in roles.categorical if name in names]
-    data = read_dataset(examples, reading._replace(categorical=categorical))
-    label = roles.label or next(iter(labels), None)
+    data = read_dataset(
+        Examples(kept(X), kept(y), counts, exposure),
+        reading._replace(categorical=reading.categorical or categorical),
+    )
     data = replace(
         data,
-        labels=rows + 1
-        if label is None
-        else sheet.original[label].gather(rows).cast(pl.String).fill_null("").to_numpy(),
+        labels=rows + 1 if label is None else data.labels,
         positions=None if len(rows) == len(sheet) else rows,
     )
     extras = {name: columns[name][rows] for name in (roles.groups, roles.time) if name is not None}
@@ -139,23 +141,22 @@ def read_training(
 
 def _candidates(sheet: Sheet, roles: Roles, numbers: list[str]) -> tuple[list[str], list[str]]:
     """The columns that may predict, and those that are labels by their name alone."""
-    if roles.target in [*roles.columns, *roles.text, *numbers[1:]]:
-        raise SettingError(f"{quoted(roles.target)} is the target, so it can have no other role.")
+    for target in roles.targets:
+        if target in [*roles.columns, *roles.text] or numbers.count(target) > 1:
+            raise SettingError(f"{quoted(target)} is the target, so it can have no other role.")
     taken = {*numbers, *roles.ignore, roles.label, roles.groups}
     names = [name for name in dict.fromkeys(roles.columns) if name not in roles.ignore]
     labels = list[str]()
     for j, name in enumerate([] if roles.columns else sheet.cells.columns):
         if name in taken:
             continue
-        if not UNNAMED.fullmatch(name):
+        if name in sheet.stored_index and not sheet.cells[name].dtype.is_temporal():
+            labels.append(name)
+        elif not UNNAMED.fullmatch(name):
             names.append(name)
         elif (filled := sheet.cells[name].is_not_null()).any():
-            if (
-                j
-                and not name.startswith("__")
-                and labels == []
-                and len(names) + (sheet.cells.columns.index(roles.target) < j)
-            ):
+            follows_data = names or set(roles.targets) & set(sheet.cells.columns[:j])
+            if follows_data and not labels and not name.startswith("__"):
                 raise DataError(
                     f"{sheet.name_row(filled.arg_max() or 0)} has a value in column {j + 1}, which "
                     f"has no name. Name the column, or pass --ignore {quoted(name)}."
@@ -167,16 +168,6 @@ def _candidates(sheet: Sheet, roles: Roles, numbers: list[str]) -> tuple[list[st
             f"{listing([*map(quoted, sheet.cells.columns)])}."
         )
     return names, labels
-
-
-def _is_label(name: str, cells: Cells) -> bool:
-    """Text, or an identifier, that is different in every row."""
-    if isinstance(cells, Coded):
-        return not cells.ordered and len(cells.levels) == len(cells) > 1
-    named = (
-        isinstance(cells, np.ndarray) and cells.dtype.kind in "iu" and IDENTIFIER.fullmatch(name)
-    )
-    return bool(named) and len(np.unique(np.asarray(cells))) == len(cells)
 
 
 def _ranked(sheet: Sheet, name: str, cells: Coded, order: Sequence[str]) -> Coded:

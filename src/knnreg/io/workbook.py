@@ -113,7 +113,9 @@ def _is_needed(place: Place, line: int, rows: list[list[Any]], wanted: Wanted) -
     if place.row == line:
         return any(row[column] != "" for row in rows[line:])
     title = key(_text(rows[line - 1][column]))
-    if wanted.queries:
+    if title in map(key, wanted.ignored):
+        return False
+    if wanted.queries or wanted.only_named:
         return title in map(key, wanted.names)
     return bool(title)
 

@@ -56,14 +56,12 @@ def are_exact(integers: Array) -> bool:
 def _number(row: int, cell: Any) -> float:
     if is_missing(cell):
         return np.nan
-    if isinstance(cell, numbers.Integral) or (
-        isinstance(cell, Decimal) and cell.is_finite() and cell == cell.to_integral()
-    ):
+    if isinstance(cell, numbers.Integral) or (isinstance(cell, Decimal) and cell.is_finite()):
         whole = int(cell)
         if abs(whole) > EXACT_INTEGERS and (abs(whole) > 2**64 or float(whole) != whole):
             raise CellError(
                 row,
-                f"{whole} is too large for float64 to tell from its neighbors, so precision would "
+                f"{cell} is too large for float64 to tell from its neighbors, so precision would "
                 "be lost. Subtract an origin, or use a coarser unit.",
             )
     elif isinstance(cell, str | bytes):
