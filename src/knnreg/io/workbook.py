@@ -219,11 +219,12 @@ def _unmistakable(cell: Any) -> str:
 
 def _series(column: Sequence[Any], *, keep_gaps: bool) -> pl.Series:
     """In its own type if all its cells have one; otherwise as text."""
-    cells = [
-        None if isinstance(cell, str) and (not cell or (not keep_gaps and is_gap(cell))) else cell
-        for cell in column
-    ]
-    kinds = set(map(type, cells)) - {type(None)}
+    cells, kinds = column, set(map(type, column))
+    if str in kinds:
+        gaps = {cell for cell in set(column) if type(cell) is str and is_gap(cell)}
+        blanks = {""} if keep_gaps else gaps
+        cells = [None if cell in blanks else cell for cell in column]
+        kinds = set(map(type, cells)) - {type(None)}
     if kinds and kinds <= {int, float}:
         numbers = pl.Series(cells, dtype=pl.Float64, strict=False)
         whole = (numbers == numbers.floor()).all() and (numbers.abs() < EXACT_INTEGERS).all()
