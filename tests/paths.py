@@ -1,11 +1,11 @@
 """Forces a job down one search path, however small the job is."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pytest
 
-from knnreg.geometry import duplicates
+from knnreg.distance import duplicates
 from knnreg.search import planner, tree_search, warmup
 
 ALGORITHMS = {
@@ -32,9 +32,7 @@ def paths_for(p):
 def forced(path):
     """Yields the `algorithm` to fit with."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            warmup, "run", lambda _, kernels, numpy: (numpy if "numpy" in path else kernels)()
-        )
+        patch.setattr(warmup, "trying_kernels", lambda _: nullcontext("numpy" not in path))
         patch.setattr(planner, "FEW", 0)
         if "collapsed" in path:
             patch.setattr(duplicates, "FEWEST_ROWS", 0)

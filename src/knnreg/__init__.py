@@ -1,6 +1,6 @@
 """Exact, tie-aware k-nearest-neighbor regression.
 
-Data flows one way: `tables`, points (`geometry`), neighborhoods (`search`), weights and prediction
+Data flows one way: `tables`, points (`distance`), `search`, `neighbors`, then comparables
 (`prediction`). The estimators load on first use, so the command never imports scikit-learn.
 """
 
@@ -11,10 +11,10 @@ from knnreg.errors import DataError, KnnregError, ModelFileError, SettingError, 
 
 if TYPE_CHECKING:
     from knnreg.estimators.cv import KNeighborsRegressorCV
+    from knnreg.estimators.loading import load
     from knnreg.estimators.neighbors import KNeighborsRegressor
     from knnreg.estimators.radius import RadiusNeighborsRegressor
-    from knnreg.estimators.saving import load
-    from knnreg.explain.explanation import Explanation
+    from knnreg.render.explanation import Explanation
 
 __all__ = [
     "DataError",
@@ -30,11 +30,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Explanation": "explain.explanation",
+    "Explanation": "render.explanation",
     "KNeighborsRegressor": "estimators.neighbors",
     "KNeighborsRegressorCV": "estimators.cv",
     "RadiusNeighborsRegressor": "estimators.radius",
-    "load": "estimators.saving",
+    "load": "estimators.loading",
 }
 
 

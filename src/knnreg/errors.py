@@ -2,13 +2,31 @@
 
 import re
 from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 LISTED = 10  # the most items that a message names
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff]")
+NameRow = Callable[[int], str]
+OPTIONS = {"n_neighbors": "-k", "k": "-k", "sample_weight": "--count"}
+
+
+def option_for(setting: str) -> str:
+    """The command's option for a setting, which may have a value, as in `missing="allow"`."""
+    name, _, value = setting.replace('"', "").partition("=")
+    return f"{OPTIONS.get(name, '--' + name.replace('_', '-'))} {value}".rstrip()
 
 
 class KnnregError(ValueError):
     """Something in the data or the settings must change; the message says what."""
+
+    command_message: str | None = None  # where the command spells a setting otherwise
+
+    @classmethod
+    def worded(cls, write: Callable[[Callable[[str], str]], str], *arguments: Any) -> Self:
+        """`write` makes the message, given a function that spells a setting for its reader."""
+        error = cls(write(str), *arguments)
+        error.command_message = write(option_for)
+        return error
 
 
 class SettingError(KnnregError, TypeError):
@@ -35,15 +53,20 @@ class QueryError(DataError):
         self.template, self.query, self.rows = template, query, rows
 
     def at(self, query: int) -> "QueryError":
-        return type(self)(self.template, query, self.rows)
+        moved = type(self)(self.template, query, self.rows)
+        moved.command_message = self.command_message
+        return moved
 
-    def describe(self, name_query: Callable[[int], str], name_row: Callable[[int], str]) -> str:
+    def in_command(self, name_query: NameRow, name_row: NameRow) -> DataError:
+        return DataError(self._filled(self.command_message or self.template, name_query, name_row))
+
+    def _filled(self, template: str, name_query: NameRow, name_row: NameRow) -> str:
         named = [name_row(row) for row in self.rows[:LISTED]]
         rows = listing(named) if len(self.rows) <= LISTED else ", ".join(named) + " and others"
-        return self.template.replace("{rows}", rows).replace("{query}", name_query(self.query))
+        return template.replace("{rows}", rows).replace("{query}", name_query(self.query))
 
     def __str__(self) -> str:
-        return self.describe("query row {}".format, "row {}".format)
+        return self._filled(self.template, "query row {}".format, "row {}".format)
 
 
 class TieError(QueryError):

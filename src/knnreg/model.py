@@ -1,290 +1,220 @@
 """A fitted model, free of scikit-learn. The estimators and the command are thin layers on it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from knnreg.adjustment.adjuster import Adjuster, Subjects
+from knnreg.adjustment.adjuster import Adjuster
 from knnreg.adjustment.learned import Learned, learn
-from knnreg.adjustment.lens import Lens
-from knnreg.arrays import Floats, Ints
-from knnreg.errors import LISTED, QueryError
-from knnreg.geometry.placement import NameRow
-from knnreg.geometry.space import Geometry, Queries
-from knnreg.locators import Locator, locate, training_row
-from knnreg.prediction.mean import weighted_mean
-from knnreg.prediction.neighbors import Neighbors
-from knnreg.prediction.spread import standard_deviation, weighted_quantiles
-from knnreg.prediction.ties import RULES_BY_ROW, Chosen, naming_targets
-from knnreg.prediction.weights import Context, Weighting, weigh
-from knnreg.retrieval import Retrieval, Want, check_k
-from knnreg.search.contract import Neighborhoods
-from knnreg.search.planner import Planner
-from knnreg.segments import Segments
-from knnreg.settings import Settings, is_whole
-from knnreg.sources import Batch, Source, source_of, training_source
+from knnreg.arrays import Flags, Floats, Ints
+from knnreg.distance.encoder import Encoder, training_row
+from knnreg.distance.lens import Lens
+from knnreg.errors import LISTED, DataError, NameRow, QueryError
+from knnreg.intervals.conformal import CALIBRATION_ROWS, Calibration, check_level
+from knnreg.intervals.widths import FEATURES, PREDICTION, WIDE, error_features
+from knnreg.neighbors.answers import Answers
+from knnreg.neighbors.index import LocalIndex, NeighborIndex
+from knnreg.neighbors.nearby import Nearby, Question, Search
+from knnreg.neighbors.queries import LeaveOut, Queries
+from knnreg.neighbors.retrieval import Progress
+from knnreg.prediction.comparables import Comparables, summarize
+from knnreg.prediction.ties import RULES_BY_ROW
+from knnreg.prediction.weights import Weighting
+from knnreg.search.planner import TREES
+from knnreg.settings import Settings, check_k, is_whole
 from knnreg.tables.dataset import Dataset
-from knnreg.tables.schema import ALL
 from knnreg.tables.table import is_sparse
-from knnreg.training import Lookup, Training
 
-Statistic = Callable[[Segments, Floats, Floats | None], Floats]
-"""From each query's neighbors' targets and weights to one result, or one row, for the query."""
-
-
-Work = Callable[["Model", Source], Floats]  # gives a row of results for each query
+Ask = Callable[["Model"], Question]  # leave-one-out may put a question to several models
 
 ONE_BY_ONE, FOLDS = 100, 10  # rows, and how many folds a larger table is left out in
-
-
-class Comparables(NamedTuple):
-    chosen: Chosen
-    targets: list[Floats]  # for each target, that of each neighbor, adjusted if the model does so
-    slopes: list[Floats | None]
 
 
 @dataclass(frozen=True)
 class Model:
     settings: Settings
-    locator: Locator
-    training: Training
-    learned: Learned | None = None
-    notes: dict[Any, Any] = field(default_factory=dict)  # what upper layers worked out about it
+    index: NeighborIndex
+    adjuster: Adjuster | None = None  # if anything was learned from the targets
+    held_out: Callable[[], Calibration] | None = None  # if tuning chose the settings
 
     @classmethod
     def fit(
         cls,
         data: Dataset,
         settings: Settings,
-        *,
         learned: Learned | None = None,
-        geometry: Geometry | None = None,
         name_row: NameRow = training_row,
     ) -> "Model":
-        """What is `learned`, and the geometry, are fitted unless they are given."""
+        """What is `learned` is fitted too, unless it is given."""
         # A k above the number of rows is refused only when it is used: more rows may yet come.
         if not is_whole(settings.n_neighbors) or settings.n_neighbors < 1:
-            check_k(settings.n_neighbors, data)
+            check_k(settings.n_neighbors, len(data), data.total)
         data.require_weight()
-        learns = settings.adjustment.active or settings.metric == "learned"
-        if learned is None and learns and not is_sparse(data.values):
+        data, lens = settings.kept(data), None
+        if is_sparse(data.values):
+            settings.check_sparse()
+        elif learned is None and settings.learns:
             learned = learn(data, settings, settings.adjustment)
-        lens = None
-        if learned is not None and settings.metric == "learned":
+        if learned is not None and settings.lensed:
             lens = Lens(data.schema, learned.warps, learned.trends)
-        locator = locate(data, settings, lens, geometry, name_row)
+        encoder, points = Encoder.fit(data, settings, lens, name_row)
+        k = settings.weighting.rows_needed
+        index = LocalIndex.build(data, encoder, points, settings.algorithm, k, settings.recall)
         if learned is not None and learned.axes.matrix is None:
-            learned = learned._replace(
-                axes=learned.axes.oriented(data.weighty.values, locator.importance())
-            )
-        return cls(settings, locator, Training(data, locator.duplicates), learned)
+            shares = encoder.fields.halved(encoder.shares(data))
+            learned = learned._replace(axes=learned.axes.oriented(data.weighted.values, shares))
+        return cls(settings, index, learned and Adjuster(data, learned, settings.adjustment))
 
     @property
     def data(self) -> Dataset:
-        return self.training.data
+        return self.index.data
+
+    @property
+    def learned(self) -> Learned | None:
+        return self.adjuster.learned if self.adjuster else None
+
+    @property
+    def adjusting(self) -> Adjuster | None:
+        """The adjuster, unless only the distance was learned."""
+        return self.adjuster if self.settings.adjustment.active else None
 
     def restated(self, **changes: Any) -> "Model":
         """With other values for the settings that need no new fit."""
-        model = replace(self, settings=replace(self.settings, **changes))
-        if model.settings.weighting != self.settings.weighting and "assessment" in self.notes:
-            model = replace(model, notes={})  # it judged other settings
-        model.__dict__["adjuster"] = self.adjuster
-        return model
+        settings = replace(self.settings, **changes)
+        judged = settings.weighting == self.settings.weighting
+        return Model(settings, self.index, self.adjuster, self.held_out if judged else None)
 
-    def forgiving(self) -> "Model":
+    def sharing_ties(self) -> "Model":
         """For rows that the user did not ask about, among which a tie is no reason to stop."""
         return self.restated(ties="average") if self.settings.ties == "error" else self
 
-    @cached_property
-    def adjuster(self) -> Adjuster | None:
-        learned = self.learned
-        return learned and Adjuster(self.data, learned.links, learned.trends, learned.axes)
-
-    def source(self, X: Any) -> Source:
-        """The rows of X as queries or, if X is None, each training row without itself."""
-        return source_of(self.locator, X)
-
-    def answers(self, X: Any, work: Work) -> Floats:
-        """What `work` gives for each row of X or, if X is None, for each training row left out."""
+    def queries(self, X: Any) -> Queries:
+        """The rows of X or, if X is None, each training row without itself."""
         if X is None:
-            return self.leaving_out(np.arange(len(self.data)), work)
-        return work(self, self.source(X))
+            return self.index.leaving_out(np.arange(self.index.size))
+        if self.settings.algorithm in TREES and is_sparse(X) and not self.index.encoder.sparse:
+            raise DataError(
+                f'{self.settings.algorithm} does not work with sparse queries. Use "auto".'
+            )
+        return Queries.read(X, self.index.encoder)
 
-    def leaving_out(self, rows: Ints, work: Work) -> Floats:
-        """What was learned from the targets is learned afresh without the rows in hand.
+    def available(self, queries: Queries | None) -> float:
+        """How many rows each of the queries can choose from."""
+        if queries is None or queries.rule is None:
+            return self.index.total
+        return self.index.total - queries.rule.most_barred(counted=True).max(initial=0)
 
-        A small table gives up one row at a time, and a larger one a fold. The other rows of a fold
-        are still neighbors.
-        """
-        data, settings = self.data, self.settings
-        if self.learned is None or len(data) == 1:
-            return work(self, training_source(self.locator, rows))
-        # Folds follow the rows' contents, so that their order does not matter.
-        sums = np.nansum(data.values[:, self.learned.axes.columns], axis=1)
-        folds = np.lexsort((sums, *data.targets)).argsort()
-        folds %= len(data) if len(data) <= ONE_BY_ONE else FOLDS
-        parts = []
+    def answer(self, queries: Queries, ask: Ask, progress: Progress | None = None) -> Answers:
+        """What was learned from the targets is learned afresh for rows that are left out."""
+        question, index = ask(self), self.index
+        if queries.rule is not None and question.search.counted and question.search.least:
+            left_out = index.total - self.available(queries)
+            check_k(question.search.least, index.size, index.total, left_out)
+        if self.adjuster is None or not isinstance(queries.rule, LeaveOut) or index.size == 1:
+            return index.map(queries, question, self.settings.n_jobs, progress)
+        rows, answers = queries.rule.rows, Answers.blank(queries.size, question)
+        folds = self._folds()
         for fold in np.unique(folds[rows]):
-            rest = Model.fit(data.without(folds == fold), replace(settings, algorithm="auto"))
-            if settings.metric == "learned":  # the points themselves move
-                model = Model.fit(data, settings, learned=rest.learned)
-            else:
-                model = replace(self, learned=rest.learned)
-            places = np.flatnonzero(folds[rows] == fold)
+            model, places = self._without(folds == fold), np.flatnonzero(folds[rows] == fold)
+            some = model.index.leaving_out(rows[places])
             try:
-                parts.append(work(model, training_source(model.locator, rows[places])))
+                part = model.index.map(some, ask(model), self.settings.n_jobs, progress)
             except QueryError as error:
                 raise error.at(int(places[error.query])) from None
-        return np.concatenate(parts)[folds[rows].argsort(kind="stable").argsort()]
+            answers.include(part, places)
+        return answers
 
-    def predict(self, X: Any) -> Floats:
-        if X is not None and type(X) is not Source:
-            X = self.source(X)
-            if X.size == 1 and not self.learned and self.settings.radius is None:
-                values = X.values(ALL)
-                prediction = self._predict_one(self.locator.queries(values, X.name_row))
-                if prediction is not None:
-                    return prediction
-                X.values = lambda _: values
-        return self.means(X, [self.settings.weighting])[:, 0]
+    def _folds(self) -> Ints:
+        """A small table gives up one row at a time. Row order has no part in them."""
+        assert self.learned is not None
+        sums = np.nansum(self.data.values[:, self.learned.axes.columns], axis=1)
+        ranks = np.lexsort((sums, *self.data.targets)).argsort()
+        return ranks if len(ranks) <= ONE_BY_ONE else ranks % FOLDS
 
-    def _predict_one(self, queries: Queries) -> Floats | None:
-        """The same steps with no batches, for an ordinary query. None for any other."""
-        locator, want, searcher = self.locator, self._want, self.locator.searcher
-        gappy = len(queries.blanks) or locator.blank(queries) is not None
-        if gappy or type(searcher) is not Planner:
-            return None
-        lookup = self.lookup(want, by_row=False, own=None)
+    def _without(self, rows: Flags) -> "Model":
+        """The rows teach it nothing, but are still neighbors."""
+        data, settings = self.data, self.settings
+        learned = Model.fit(data.without(rows), replace(settings, algorithm="auto")).learned
+        assert learned is not None
+        if settings.lensed:  # the points themselves move
+            return Model.fit(data, settings, learned)
+        return replace(self, adjuster=Adjuster(data, learned, settings.adjustment))
 
-        def mean(found: Neighborhoods) -> Floats | None:
-            distances = locator.reported(found.distances)
-            if not distances[-1] < np.inf:
-                return None
-            (nearby,) = lookup.neighbors(Neighbors(*found[:3], distances), None)
-            near, weights = self.chosen(nearby, self.settings.weighting, queries, lookup)
-            means = [
-                weighted_mean(near.segments, lookup.targets[j].take(near.ids), weights)
-                for j in range(len(lookup.targets))
-            ]
-            return means[0] if self.data.flat else np.transpose(means)
+    def search(self, weightings: Sequence[Weighting], *, singly: bool) -> Search:
+        """Unless `singly`, equal rows come as one entry wherever that gives the same mean."""
+        listed = np.inf if singly or self.adjusting else 0
+        if self.settings.radius is not None:
+            return Search(singly=listed, radius=self.settings.radius)
+        for weighting in weightings:
+            check_k(weighting.k, self.index.size, self.index.total)
+        rows = max(int(each.rows_needed) for each in weightings)
+        if self.settings.ties in RULES_BY_ROW and not singly:
+            listed = rows + LISTED
+        spare = max(rows - int(self.settings.weighting.rows_needed), 0)
+        return Search(rows, max(int(each.k) for each in weightings), spare, listed)
 
-        return searcher.one(queries.points, want.rows, self.training.point_counts, mean)
+    def statistic(
+        self,
+        statistic: Callable[[Comparables], Floats],
+        shape: tuple[int, ...] = (),
+        ks: Sequence[int] | None = None,
+    ) -> Question:
+        """For the model's k or each of `ks`, with shape (queries, *shape[, targets])."""
+        weighting = self.settings.weighting
+        weightings = [weighting] if ks is None else [weighting._replace(k=k) for k in ks]
+        search = self.search(weightings, singly=statistic is not Comparables.prediction)
+        shape = (*shape, *self._target_axis)
+        read = partial(summarize, statistic, weightings, self.adjusting, shape)
+        return Question(search, read, [np.full(shape, np.nan)])
+
+    @property
+    def _target_axis(self) -> tuple[int, ...]:
+        return () if self.data.flat else (len(self.data.targets),)
 
     @cached_property
-    def _want(self) -> Want:
-        return self.want([self.settings.weighting], own=None)
+    def _predictions(self) -> Question:
+        return self.statistic(Comparables.prediction)
 
-    def predict_path(self, X: Any, ks: Sequence[int]) -> Floats:
+    def predictions(self) -> Question:
+        return self._predictions
+
+    def path(self, ks: Sequence[int]) -> Question:
         """Predictions for each k, from one search."""
-        return self.means(X, [self.settings.weighting._replace(k=k) for k in ks])
+        return self.statistic(Comparables.prediction, (len(ks),), ks)
 
-    def means(self, X: Any, weightings: Sequence[Weighting]) -> Floats:
-        return self._statistics(X, weightings, weighted_mean, by_row=False)
+    def error_features(self, available: float) -> Question:
+        own = self.settings.weighting
+        wide = Weighting(max(1, int(min(WIDE * self.data.typical_count, available))), "triangular")
+        search = self.search([own, wide], singly=True)._replace(least=own.k)
+        blank = np.full((len(self.data.targets), FEATURES), np.nan)
+        return Question(search, partial(error_features, own, wide, self.adjusting), [blank])
 
-    def quantiles(self, X: Any, shares: Floats) -> Floats:
-        def statistic(segments: Segments, targets: Floats, weights: Floats | None) -> Floats:
-            return weighted_quantiles(segments, targets, weights, shares)
+    @cached_property
+    def calibration(self) -> Calibration:
+        """A tuned model brings its own; otherwise it comes from leaving out one row at a time."""
+        if self.held_out is not None:
+            return self.held_out()
+        rows, queries = self.index.left_out(CALIBRATION_ROWS, np.random.default_rng(0))
+        ask = partial(Model.error_features, available=self.available(queries))
+        return Calibration.of(self.sharing_ties().answer(queries, ask).arrays[0], rows)
 
-        return self._statistics(X, [self.settings.weighting], statistic, shape=shares.shape)[:, 0]
+    def intervals(self, level: float, queries: Queries | None = None) -> Ask:
+        """The bounds, with shape (queries, 2[, targets]), and the predictions between them."""
+        check_level(level, self.index.size)
+        margins, axis = self.calibration.margins(level, self.index.lowest), self._target_axis
 
-    def deviations(self, X: Any) -> Floats:
-        return self._statistics(X, [self.settings.weighting], standard_deviation)[:, 0]
+        def ask(model: Model) -> Question:
+            search, features_of, _ = model.error_features(self.available(queries))
 
-    def held_in_range(self, results: Floats) -> Floats:
-        """Adjusted results stay within the range of the training targets (the last axis)."""
-        if self.learned is None or not self.settings.adjustment.active:
-            return results
-        links = self.learned.links
-        return np.clip(results, [link.low for link in links], [link.high for link in links])
+            def read(nearby: Nearby) -> tuple[Floats, Floats]:
+                (features,) = features_of(nearby)
+                bounds = [each.bounds(features[:, j]) for j, each in enumerate(margins)]
+                centers = features[..., PREDICTION].reshape(-1, *axis)
+                return np.stack(bounds, axis=-1).reshape(-1, 2, *axis), centers
 
-    def _statistics(
-        self,
-        X: Any,
-        weightings: Sequence[Weighting],
-        statistic: Statistic,
-        *,
-        shape: tuple[int, ...] = (),
-        by_row: bool = True,
-    ) -> Floats:
-        """With shape (queries, weightings, *shape[, targets]); NaN where there is no answer."""
+            return Question(search, read, [np.full((2, *axis), np.nan), np.full(axis, np.nan)])
 
-        def work(model: Model, source: Source) -> Floats:
-            want = model.want(weightings, own=source.own)
-            lookup = model.lookup(want, by_row=by_row, own=source.own)
-            results = np.empty((source.size, len(weightings), *shape, len(lookup.targets)))
-            results.fill(np.nan)
-
-            def consume(nearby: Neighbors, batch: Batch) -> None:
-                for i, weighting in enumerate(weightings):
-                    chosen, targets, _ = model.comparables(nearby, weighting, batch, lookup)
-                    neighbors, weights = chosen
-                    for j, each in enumerate(targets):
-                        values = statistic(neighbors.segments, each, weights)
-                        batch.store(results[:, i, ..., j], neighbors.queries, values)
-
-            model.search(source, want, lookup, consume)
-            return results if statistic is standard_deviation else model.held_in_range(results)
-
-        results = self.answers(X, work)
-        return results[..., 0] if self.data.flat else results
-
-    def want(self, weightings: Sequence[Weighting], *, own: Ints | None) -> Want:
-        if weightings[0].radius is not None:
-            return Want(radius=weightings[0].radius)
-        for weighting in weightings:
-            check_k(weighting.k, self.data, own)
-        return Want(max(int(w.rows_needed) for w in weightings), max(int(w.k) for w in weightings))
-
-    def lookup(self, want: Want, *, by_row: bool, own: Ints | None) -> Lookup:
-        """Unless `by_row`, equal rows come as one entry wherever that gives the same mean."""
-        if want.radius is None and self.settings.ties in RULES_BY_ROW:
-            return self.training.by_row(want.rows + 1 + LISTED)
-        if by_row or self.settings.adjustment.active:
-            return self.training.by_row()
-        return self.training.by_group(leave_out=own is not None)
-
-    def search(
-        self,
-        source: Source,
-        want: Want,
-        lookup: Lookup,
-        consume: Callable[[Neighbors, Batch], None],
-    ) -> None:
-        Retrieval(self.locator, self.training, lookup, source, want, consume).run(
-            self.settings.n_jobs
-        )
-
-    def chosen(
-        self, nearby: Neighbors, weighting: Weighting, queries: Queries, lookup: Lookup
-    ) -> Chosen:
-        def predictors(which: Ints) -> Ints:
-            counts = self.locator.predictors(queries)
-            return counts[which] if queries.own_factors else counts
-
-        context = Context(predictors, lookup.exposure)
-        if weighting.ties != "error":
-            return weigh(nearby, weighting, context)
-        with naming_targets(lookup.targets[0]):
-            return weigh(nearby, weighting, context)
-
-    def subjects(self, batch: Batch) -> Subjects:
-        if batch.subjects is None and self.adjuster is not None:
-            batch.subjects = self.adjuster.subjects(batch.values, batch.own)
-        return batch.subjects
-
-    def comparables(
-        self, nearby: Neighbors, weighting: Weighting, batch: Batch, lookup: Lookup
-    ) -> Comparables:
-        chosen = self.chosen(nearby, weighting, batch.queries, lookup)
-        adjust = self.settings.adjustment
-        if self.adjuster is None or not adjust.active:
-            targets = [each.take(chosen.neighbors.ids) for each in lookup.targets]
-            return Comparables(chosen, targets, [None] * len(targets))
-        adjusted = [
-            self.adjuster.adjusted(j, adjust, chosen, self.subjects(batch))
-            for j in range(len(lookup.targets))
-        ]
-        return Comparables(chosen, [each for each, _ in adjusted], [each for _, each in adjusted])
+        return ask

@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from knnreg.adjustment.adjuster import Adjust
-from knnreg.errors import SettingError, listing, quoted
-from knnreg.geometry.metrics import METRICS, DistanceSettings
-from knnreg.geometry.scaling import SCALES
+from knnreg.adjustment.adjust import Adjust
+from knnreg.distance.metrics import METRICS, DistanceSettings
+from knnreg.distance.scaling import SCALES
+from knnreg.errors import SettingError, counted, listing, quoted
 from knnreg.prediction.ties import TIE_RULES
 from knnreg.prediction.weights import RADIUS_WEIGHTS, WEIGHTS, Weighting
 from knnreg.search.planner import ALGORITHMS, TREES
+from knnreg.segments import FULL
+from knnreg.tables.dataset import Dataset
 
 MISSING = ("error", "allow")
+DENSE_ONLY = ("categorical", "column_weights", "cyclic", "geographic", "adjust")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Settings(DistanceSettings):
     algorithm: str = "auto"
     adjust: Any = None
     recall: float = 0.95
+    unexposed: str = "keep"
 
     def __post_init__(self) -> None:
         if not callable(self.weights):
@@ -42,6 +46,7 @@ class Settings(DistanceSettings):
         require_one_of("algorithm", self.algorithm, ALGORITHMS)
         require_one_of("scale", self.scale, (None, "auto", *SCALES))
         require_one_of("missing", self.missing, MISSING)
+        require_one_of("unexposed", self.unexposed, ("keep", "drop"))
         if not (callable(self.metric) or hasattr(self.metric, "pairwise")):
             require_one_of("metric", self.metric, METRICS)
         if self.n_jobs is not None and not (is_whole(self.n_jobs) and self.n_jobs):
@@ -61,6 +66,35 @@ class Settings(DistanceSettings):
     @cached_property
     def weighting(self) -> Weighting:
         return Weighting(self.n_neighbors, self.weights, self.ties, self.radius)
+
+    @property
+    def learns(self) -> bool:
+        return self.adjustment.active or self.lensed
+
+    def kept(self, data: Dataset) -> Dataset:
+        if self.unexposed == "keep" or data.exposure is None or data.exposure.all():
+            return data
+        return data.without(data.exposure == 0)
+
+    def check_sparse(self) -> None:
+        recipe = self.recipe
+        if self.reading.distances or not isinstance(self.metric, str):
+            return
+        usable = recipe and (
+            recipe.embedding == "direction" or (recipe.scaled and not recipe.shared)
+        )
+        if not usable or self.power == np.inf or self.lensed:
+            raise SettingError(
+                f"Metric '{self.metric}' not valid for sparse input. Use \"cosine\", or a "
+                "Minkowski distance with a finite p."
+            )
+        given = {name: getattr(self, name) is not None for name in DENSE_ONLY}
+        given['metric_params["w"]'] = self.parameter("w") is not None
+        given["scale"] = self.scale not in (None, "auto")
+        given['algorithm="hnsw"'] = self.algorithm == "hnsw"
+        for name, is_given in given.items():
+            if is_given:
+                raise SettingError(f"{name} cannot be used with sparse input.")
 
     def _check_metric(self) -> None:
         recipe, given = self.recipe, self.metric_params
@@ -94,7 +128,7 @@ class Settings(DistanceSettings):
             "geographic": self.geographic is not None,
             "column_weights": self.column_weights is not None
             and not (recipe and "w" in recipe.parameters),
-            "adjust": self.adjustment.active and self.metric == "precomputed",
+            "adjust": self.adjustment.active and self.reading.distances,
         }
         for name in [name for name, given in mixed.items() if given]:
             if not (recipe and recipe.mixed):
@@ -143,6 +177,25 @@ def listed_ks(ks: Any) -> list[int]:
     if not (listed := list(ks)):
         raise SettingError("ks is empty. Give at least one k.")
     return listed
+
+
+def check_k(k: Any, rows: int, total: float, left_out: float = 0) -> None:
+    """`total` is the sum of the rows' counts, of which a query may not use `left_out`."""
+    most = int((total - left_out) / FULL)
+    if is_whole(k) and 1 <= k <= most:
+        return
+
+    def message(name: Callable[[str], str]) -> str:
+        found = f"there {'is' if rows == 1 else 'are'} {counted(rows, 'training row')}"
+        advice = f"Use a whole number from 1 to {most:,}." if most else "Add rows."
+        if total != rows:
+            found = f"the training rows' {name('sample_weight')} adds up to {total:g}"
+            advice += f" To weigh rows without repeating them, use {name('exposure')}."
+        if left_out:
+            found += ", and one row is left out"
+        return f"{name('n_neighbors')} is {quoted(k)}, but {found}. {advice}"
+
+    raise SettingError.worded(message)
 
 
 def check_radius(radius: Any) -> None:

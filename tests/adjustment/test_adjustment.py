@@ -58,7 +58,7 @@ def test_tuning_takes_a_left_out_rows_target_out_of_the_trend(metric, monkeypatc
 
     def left_out():
         model = estimator.fit(X, y)._model
-        return model.predict(model.source(None))
+        return model.index.map(model.queries(None), model.predictions()).arrays[0]
 
     before = left_out()
     y[row] += 2

@@ -17,7 +17,8 @@ dask = pytest.importorskip("dask")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
-from knnreg.distributed import DaskKNeighborsRegressor, shard  # noqa: E402
+from knnreg.cluster.shard import Shard  # noqa: E402
+from knnreg.distributed import DaskKNeighborsRegressor  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
@@ -135,9 +136,9 @@ def test_k_is_chosen_as_leave_one_out_would(client):
 
 @pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
 def test_bounds_spare_distant_shards(monkeypatch):
-    asked, search = [], shard._search
+    asked, search = [], Shard.search
     monkeypatch.setattr(
-        shard, "_search", lambda *arguments: asked.append(len(arguments[2])) or search(*arguments)
+        Shard, "search", lambda *arguments: asked.append(len(arguments[2])) or search(*arguments)
     )
     X = np.sort(np.random.default_rng(0).random((8000, 2)) * [100, 1], axis=0)
     with dask.config.set(scheduler="synchronous"):
@@ -199,7 +200,9 @@ def test_shards_stay_put_and_a_killed_worker_changes_no_answer(client):
     X, y, Q = random.random((40_000, 3)), random.random(40_000), random.random((30_000, 3))
     expected = KNeighborsRegressor().fit(X, y).predict(Q)
     model = DaskKNeighborsRegressor().fit(da.from_array(X, (10_000, 3)), da.from_array(y, 10_000))
-    shards = [future for each in model._sharded.shards for future in distributed.futures_of(each)]
+    shards = [
+        future for each in model._model.index.shards for future in distributed.futures_of(each)
+    ]
     before = client.who_has(shards)
     np.testing.assert_allclose(
         model.predict(da.from_array(Q, (10_000, 3))).compute(), expected, rtol=1e-9

@@ -10,8 +10,8 @@ dask = pytest.importorskip("dask")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
+from knnreg.cluster.pairing import paired_partitions  # noqa: E402
 from knnreg.distributed import DaskKNeighborsRegressor  # noqa: E402
-from knnreg.distributed.pairing import paired_partitions  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"

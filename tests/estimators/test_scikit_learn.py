@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from knnreg import KNeighborsRegressor, KNeighborsRegressorCV, RadiusNeighborsRegressor
-from knnreg.geometry.metrics import BOOLEAN_METRICS, METRICS
+from knnreg.distance.metrics import BOOLEAN_METRICS, METRICS
 
 random = np.random.default_rng(0)
 X, Q = random.random((300, 4)), random.random((25, 4))

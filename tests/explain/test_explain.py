@@ -17,8 +17,8 @@ from running import run
 from shapes import mixed
 
 from knnreg import DataError, KNeighborsRegressor, KNeighborsRegressorCV
-from knnreg.explain.arithmetic import distance_formula, mean_formula
 from knnreg.prediction.weights import WEIGHTS
+from knnreg.render.arithmetic import distance_formula, mean_formula
 
 WORKED = {
     each["id"]: each

@@ -174,4 +174,4 @@ def test_one_row_at_a_time_gives_the_bits_of_a_batch(shape, options):
             model = KNeighborsRegressor(algorithm=algorithm, **options).fit(X, targets, counts)
             together = model.predict(Q)
         np.testing.assert_array_equal(np.concatenate([model.predict([q]) for q in Q]), together)
-        assert model._model.locator.searcher._walkers
+        assert model._model.index.searcher._walkers

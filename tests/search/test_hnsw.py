@@ -30,7 +30,7 @@ def test_the_stated_recall_holds_on_new_queries_and_distances_are_exact(metric, 
 
 def test_a_short_result_is_replaced_by_the_exact_one():
     model = KNeighborsRegressor(algorithm="hnsw").fit(X[:1000], y[:1000])
-    model._model.locator.searcher.index.remove(np.arange(3, 1000))
+    model._model.index.searcher.index.remove(np.arange(3, 1000))
     np.testing.assert_array_equal(
         model.predict(Q), KNeighborsRegressor().fit(X[:1000], y[:1000]).predict(Q)
     )
@@ -64,7 +64,7 @@ def test_bytes_are_used_only_where_they_can_tell_neighbors_apart(apart):
     points[::2] += apart
     rows, queries = points[:1500], np.vstack([points[1500:], points[:20] * [9000, *[1] * 19]])
     model = KNeighborsRegressor(10, algorithm="hnsw").fit(rows, rows[:, 0])
-    assert model._model.locator.searcher.in_bytes == (apart == 0)
+    assert model._model.index.searcher.in_bytes == (apart == 0)
     exact = KNeighborsRegressor(10).fit(rows, rows[:, 0])
     for some in (queries[:300], queries[300:]):
         assert np.mean(model.kneighbors(some)[0] <= exact.kneighbors(some)[0][:, -1:]) >= 0.95

@@ -1,5 +1,7 @@
 """Every search path gives the answer of the definitions."""
 
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,7 +11,6 @@ from paths import forced, paths_for
 from shapes import SHAPES, mixed, numbers
 
 from knnreg import KNeighborsRegressor, RadiusNeighborsRegressor, TieError
-from knnreg.nearest import within_radius
 from knnreg.prediction.weights import WEIGHTS
 
 seeds = st.integers(0, 2**32 - 1)
@@ -153,12 +154,9 @@ def test_radius(seed, shape, columns, p, weights):
     ]
 
     def search(algorithm):
-        model = (
-            RadiusNeighborsRegressor(radius, p=p, weights=weights, algorithm=algorithm)
-            .fit(X, y)
-            ._fitted()
-        )
-        return model.predict(Q), within_radius(model, model.source(Q), radius)[1]
+        model = RadiusNeighborsRegressor(radius, p=p, weights=weights, algorithm=algorithm)
+        with warnings.catch_warnings(action="ignore"):  # of the queries with no neighbors
+            return model.fit(X, y).predict(Q), model.radius_neighbors(Q)[1]
 
     for predictions, found in on_every_path(p, search):
         assert [each.tolist() for each in found] == rows

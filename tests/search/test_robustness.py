@@ -26,6 +26,8 @@ def fit(rows, columns, **settings):
     X = np.random.default_rng(0).random((rows, columns))
     data = read_dataset(Examples(X, X[:, 0]), Reading())
     return Model.fit(data, Settings(n_neighbors=1, **settings)), X
+def predict(model, X):
+    return model.answer(model.queries(X), Model.predictions).required()[0]
 """
 
 
@@ -44,7 +46,7 @@ def python(script, **environment):
 def test_small_jobs_do_not_load_the_compiler():
     assert (
         python(
-            "model, X = fit(500, 4); model.predict(X); print({'numba', 'sklearn', 'scipy'} & "
+            "model, X = fit(500, 4); predict(model, X); print({'numba', 'sklearn', 'scipy'} & "
             "set(sys.modules))"
         )
         == "set()\n"
@@ -67,10 +69,10 @@ def test_a_forked_child_can_predict():
     script = """
 import os
 model, X = fit(60_000, 3, n_jobs=2)
-model.predict(X)
+predict(model, X)
 if os.fork() == 0:
     models = model, fit(60_000, 3, n_jobs=2)[0]
-    os._exit(int(any((each.predict(X) != X[:, 0]).any() for each in models)))
+    os._exit(int(any((predict(each, X) != X[:, 0]).any() for each in models)))
 print(os.wait()[1])
 """
     assert python(script) == "0\n"
@@ -80,12 +82,12 @@ print(os.wait()[1])
 def test_ctrl_c_stops_a_long_search_and_leaves_the_model_usable():
     script = """
 model, X = fit(400_000, 40, p=1, algorithm="brute", n_jobs=2)
-model.predict(X[:200])
+predict(model, X[:200])
 print("ready", flush=True)
 try:
-    model.predict(np.random.default_rng(1).random(X.shape))  # for several minutes
+    predict(model, np.random.default_rng(1).random(X.shape))  # for several minutes
 except KeyboardInterrupt:
-    print((model.predict(X[:9]) == X[:9, 0]).all())
+    print((predict(model, X[:9]) == X[:9, 0]).all())
 """
     with subprocess.Popen(
         [sys.executable, "-c", SETUP + script],
@@ -118,7 +120,7 @@ from knnreg.search.kernels.integers import DIGITS
 model, X = fit(20_000, 24, algorithm="brute")
 Q = np.random.default_rng(1).random((2000, 24))
 nearest = [np.square(X - query).sum(axis=1).argmin() for query in Q[:100]]
-print(knnreg.__file__, DIGITS, (model.predict(Q)[:100] == X[nearest, 0]).all())
+print(knnreg.__file__, DIGITS, (predict(model, Q)[:100] == X[nearest, 0]).all())
 """
     out = python(
         script,
@@ -138,4 +140,4 @@ def test_the_index_turns_to_float64_when_float32_cannot_tell_rows_apart():
     with forced("kd_tree"):
         model = KNeighborsRegressor(1, algorithm="kd_tree").fit(X, X[:, 0])
         np.testing.assert_array_equal(model.predict(X), X[:, 0])
-    assert model._model.locator.searcher._index.current.precision is np.float64
+    assert model._model.index.searcher._index.current.precision is np.float64

@@ -1,120 +1,104 @@
 """Brings the trend and the slopes together, and applies them to neighbors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from knnreg.adjustment.link import Link
-from knnreg.adjustment.slopes import Axes, local_slopes
+from knnreg.adjustment.adjust import Adjust
+from knnreg.adjustment.learned import Learned
+from knnreg.adjustment.slopes import local_slopes
 from knnreg.adjustment.terms import design
-from knnreg.adjustment.trend import Trend, chunks
+from knnreg.adjustment.trend import chunks
 from knnreg.arrays import Floats, Ints
-from knnreg.errors import SettingError
-from knnreg.prediction.ties import Chosen
+from knnreg.neighbors.nearby import Nearby
+from knnreg.neighbors.neighbors import Neighbors
 from knnreg.tables.dataset import Dataset
 
-RIDGE = 0.03
 
+class Adjusted(NamedTuple):
+    """One target of some neighbors."""
 
-class Adjust(NamedTuple):
-    """The `adjust` setting in full."""
-
-    additive: float = 0.0  # the share of the trend's differences that is applied
-    linear: float | None = None  # the ridge of the local slopes; None for no slopes
-    power: Any = None  # of the link, or one for each target; None to choose it
-
-    @classmethod
-    def of(cls, setting: Any) -> "Adjust":
-        if isinstance(setting, str | None) and setting in NAMED:
-            return NAMED[setting]
-        if isinstance(setting, Mapping) and setting.keys() <= set(cls._fields):
-            adjust = cls(**setting)
-            powers = np.ravel(0 if adjust.power is None else adjust.power)
-            numbers = np.array(
-                [adjust.additive, *powers, 1 if adjust.linear is None else adjust.linear]
-            )
-            if (
-                numbers.dtype.kind in "if"
-                and 0 <= numbers[:-1].min() <= numbers[:-1].max() <= 1
-                and 0 < numbers[-1] < np.inf
-            ):
-                return adjust
-        raise SettingError(
-            f'Unknown adjust {setting!r}. The choices are None, "linear", "additive", "both", or a '
-            'dict of "additive" (0 to 1), "linear" (a ridge above 0) and "power" (0 to 1).'
-        )
-
-    @property
-    def active(self) -> bool:
-        return bool(self.additive or self.linear)
-
-    def powers(self, targets: int) -> list[float | None]:
-        if np.ndim(self.power) and len(self.power) != targets:
-            raise SettingError(f'adjust["power"] needs one entry for each of {targets} targets.')
-        return list(self.power) if np.ndim(self.power) else [self.power] * targets
-
-
-NAMED: dict[str | None, Adjust] = {
-    None: Adjust(),
-    "linear": Adjust(0.0, RIDGE),
-    "additive": Adjust(1.0),
-    "both": Adjust(1.0, RIDGE),
-}
-
-
-class Subjects(NamedTuple):
-    """What an adjustment needs to know of a batch of queries."""
-
-    positions: Floats
-    estimates: list[Floats]  # of each trend
-    own: Ints | None  # the training row that each one is, and must not see
+    targets: Floats
+    slopes: Floats | None = None  # for each query
 
 
 @dataclass(frozen=True)
 class Adjuster:
+    """What was learned, and what it makes of each training row."""
+
     data: Dataset
-    links: Sequence[Link]
-    trends: Sequence[Trend]  # empty if there are none
-    axes: Axes
+    learned: Learned
+    adjust: Adjust
 
     @cached_property
-    def _linked(self) -> list[Floats]:
-        return [link.forward(y) for link, y in zip(self.links, self.data.targets, strict=True)]
+    def linked(self) -> list[Floats]:
+        pairs = zip(self.learned.links, self.data.targets, strict=True)
+        return [link.forward(targets) for link, targets in pairs]
 
     @cached_property
-    def _estimates(self) -> list[Floats]:
-        return [trend.estimates(self.data.values) for trend in self.trends]
+    def estimates(self) -> list[Floats]:
+        return [trend.estimates(self.data.values) for trend in self.learned.trends]
+
+    @cached_property
+    def positions(self) -> Floats:
+        return self.learned.axes.positions(self.data.values)
+
+    def shifted(self, target: int, rows: Ints, shifts: Floats) -> Floats:
+        """The adjusted targets. One that is not shifted keeps every digit."""
+        moved = self.learned.links[target].back(self.linked[target].take(rows) + shifts)
+        return np.where(shifts == 0, self.data.targets[target].take(rows), moved)
+
+    def by_column(self, target: int, query: Floats, rows: Ints, adjusted: Adjusted) -> Floats:
+        """For one query, each neighbor's shift by column, on the scale of the link."""
+        values, axes = self.data.values[rows], self.learned.axes
+        shifts = np.zeros(values.shape)
+        if self.adjust.additive:
+            effects = self.learned.trends[target].effects
+            shifts += self.adjust.additive * (effects(query[None]) - effects(values))
+        if adjusted.slopes is not None:
+            gaps = axes.standardized(query[None]) - axes.standardized(values)
+            shifts[:, axes.columns] += gaps * (axes.matrix @ adjusted.slopes[0])
+        return shifts
+
+
+@dataclass(frozen=True)
+class Differences:
+    """How some neighbors differ from their queries. It serves any k, weights and adjustment."""
+
+    adjuster: Adjuster
+    nearby: Nearby
+
+    @cached_property
+    def _queries(self) -> Floats:
+        return self.nearby.batch.values[self.nearby.neighbors.queries]
 
     @cached_property
     def _positions(self) -> Floats:
-        return self.axes.positions(self.data.values)
+        return self.adjuster.learned.axes.positions(self._queries)
 
-    def subjects(self, values: Floats, own: Ints | None) -> Subjects:
-        estimates = [trend.estimates(values) for trend in self.trends]
-        return Subjects(self.axes.positions(values), estimates, own)
+    @cached_property
+    def by_trend(self) -> list[Floats]:
+        """For each target and neighbor, the trend's estimate for the query less the neighbor's."""
+        neighbors, shifts = self.nearby.neighbors, []
+        for target, trend in enumerate(self.adjuster.learned.trends):
+            at_queries = neighbors.segments.spread(trend.estimates(self._queries))
+            shifts.append(at_queries - self.adjuster.estimates[target].take(neighbors.ids))
+            if self.nearby.batch.own is not None:
+                shifts[-1] -= self._own_part(target, self.nearby.batch.own.take(neighbors.queries))
+        return shifts
 
-    def trend_shifts(self, target: int, chosen: Chosen, subjects: Subjects) -> Floats:
-        """For each entry, the trend's estimate for its query less that for the neighbor."""
-        neighbors = chosen.neighbors
-        if not self.trends:
-            return np.zeros(len(neighbors.ids))
-        estimates = neighbors.segments.spread(subjects.estimates[target].take(neighbors.queries))
-        shifts = estimates - self._estimates[target].take(neighbors.ids)
-        own = subjects.own
-        return shifts if own is None else shifts - self._own_part(target, chosen, own)
-
-    def _own_part(self, target: int, chosen: Chosen, own: Ints) -> Floats:
+    def _own_part(self, target: int, own: Ints) -> Floats:
         """How much of each difference the left-out row itself put into the trend."""
-        trend, values, neighbors = self.trends[target], self.data.values, chosen.neighbors
-        rows, owners = own.take(neighbors.queries), neighbors.segments.owners()
-        distinct, places = np.unique(neighbors.ids, return_inverse=True)
-        theirs, parts = design(trend.terms, values[distinct]), np.empty(len(owners))
-        for some in chunks(len(rows), len(trend.heights)):
-            falls = trend.removals(values, self.data.targets[target], rows[some])
-            at_own = (falls * design(trend.terms, values[rows[some]]).dense()).sum(axis=1)
+        trend, data = self.adjuster.learned.trends[target], self.adjuster.data
+        owners = self.nearby.neighbors.segments.owners()
+        distinct, places = np.unique(self.nearby.neighbors.ids, return_inverse=True)
+        theirs, parts = design(trend.terms, data.values[distinct]), np.empty(len(owners))
+        for some in chunks(len(own), len(trend.heights)):
+            falls = trend.removals(data.values, data.targets[target], own[some])
+            at_own = (falls * design(trend.terms, data.values[own[some]]).dense()).sum(axis=1)
             first, last = owners.searchsorted([some.start, some.stop])
             for start in range(first, last, 4096):
                 entries = slice(start, min(start + 4096, last))
@@ -123,54 +107,40 @@ class Adjuster:
                 parts[entries] = at_own[local] - np.einsum("ij,ij->i", fallen, theirs.parts[which])
         return parts
 
-    def slope_shifts(
+    def adjusted(
+        self, target: int, chosen: Neighbors, weights: Floats | None, adjusts: Sequence[Adjust]
+    ) -> Iterator[Adjusted]:
+        """The chosen neighbors, which are the nearest of ours, under each adjustment."""
+        places = chosen.segments.positions_from(self.nearby.neighbors.segments.starts)
+        by_slopes: dict[tuple[float, float], tuple[Floats, Floats]] = {}
+        for adjust in adjusts:
+            shifts, slopes = np.zeros(len(places)), None
+            if adjust.additive:
+                shifts = adjust.additive * self.by_trend[target].take(places)
+            if adjust.linear:
+                share = adjust.additive
+                if (share, adjust.linear) not in by_slopes:  # one pass serves every ridge
+                    ridges = list({each.linear for each in adjusts if each.linear})
+                    fitted = self._slopes(target, chosen, weights, shifts, ridges)
+                    by_slopes |= {(share, r): each for r, each in zip(ridges, fitted, strict=True)}
+                slopes, more = by_slopes[share, adjust.linear]
+                shifts = shifts + more
+            yield Adjusted(self.adjuster.shifted(target, chosen.ids, shifts), slopes)
+
+    def _slopes(
         self,
         target: int,
-        chosen: Chosen,
-        subjects: Subjects,
+        chosen: Neighbors,
+        weights: Floats | None,
         applied: Floats,
         ridges: Sequence[float],
-    ) -> tuple[Floats, Floats]:
+    ) -> Iterator[tuple[Floats, Floats]]:
         """For each ridge, the slopes that remain after the shifts `applied`, and their shifts."""
-        neighbors, segments = chosen.neighbors, chosen.neighbors.segments
-        offsets = self._positions.take(neighbors.ids, axis=0)
-        offsets -= segments.spread(subjects.positions.take(neighbors.queries, axis=0))
-        weights = np.ones(len(offsets)) if chosen.weights is None else chosen.weights
-        residuals = self._linked[target].take(neighbors.ids) + applied
+        segments = chosen.segments
+        offsets = self.adjuster.positions.take(chosen.ids, axis=0)
+        offsets -= segments.spread(self._positions)
+        weights = np.ones(len(offsets)) if weights is None else weights
+        residuals = self.adjuster.linked[target].take(chosen.ids) + applied
         residuals -= segments.spread(residuals.take(segments.starts))
-        slopes = local_slopes(segments, offsets, weights, residuals, ridges)
-        return slopes, np.array(
-            [-np.einsum("ij,ij->i", offsets, segments.spread(each)) for each in slopes]
-        )
-
-    def shifted(self, target: int, ids: Ints, shifts: Floats) -> Floats:
-        """The adjusted targets. One that is not shifted keeps every digit."""
-        moved = self.links[target].back(self._linked[target].take(ids) + shifts)
-        return np.where(shifts == 0, self.data.targets[target].take(ids), moved)
-
-    def adjusted(
-        self, target: int, adjust: Adjust, chosen: Chosen, subjects: Subjects
-    ) -> tuple[Floats, Floats | None]:
-        """The adjusted targets, and each query's slopes."""
-        shifts, slopes = np.zeros(len(chosen.neighbors.ids)), None
-        if adjust.additive:
-            shifts = adjust.additive * self.trend_shifts(target, chosen, subjects)
-        if adjust.linear:
-            (slopes,), (more,) = self.slope_shifts(
-                target, chosen, subjects, shifts, [adjust.linear]
-            )
-            shifts = shifts + more
-        return self.shifted(target, chosen.neighbors.ids, shifts), slopes
-
-    def by_column(
-        self, target: int, adjust: Adjust, query: Floats, ids: Ints, slopes: Floats | None
-    ) -> Floats:
-        """For one query, each neighbor's shift by column, on the scale of the link."""
-        rows, shifts = self.data.values[ids], np.zeros((len(ids), len(self.data.schema)))
-        if adjust.additive:
-            effects = self.trends[target].effects
-            shifts += adjust.additive * (effects(query[None]) - effects(rows))
-        if slopes is not None:
-            gaps = self.axes.standardized(query[None]) - self.axes.standardized(rows)
-            shifts[:, self.axes.columns] += gaps * (self.axes.matrix @ slopes)
-        return shifts
+        for slopes in local_slopes(segments, offsets, weights, residuals, ridges):
+            yield slopes, -np.einsum("ij,ij->i", offsets, segments.spread(slopes))

@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnreg.adjustment.adjuster import Adjust
-from knnreg.adjustment.lens import Warp, fit_warps
+from knnreg.adjustment.adjust import Adjust
 from knnreg.adjustment.link import Link
 from knnreg.adjustment.slopes import Axes, Winsor
 from knnreg.adjustment.trend import Influence, Trend, fit_trends
-from knnreg.arrays import Floats
-from knnreg.geometry.column_weights import column_weights
-from knnreg.geometry.metrics import DistanceSettings
+from knnreg.arrays import Floats, Ints
+from knnreg.distance.column_weights import column_weights
+from knnreg.distance.lens import Warp
+from knnreg.distance.metrics import DistanceSettings
 from knnreg.tables.dataset import Dataset
+
+RANK_KNOTS = 17
 
 
 class Learned(NamedTuple):
@@ -55,7 +57,7 @@ class Refit:
 
 def ignored_columns(data: Dataset, settings: DistanceSettings) -> list[int]:
     """A weight of 0 keeps a column out of the adjustments too, unless the weights were learned."""
-    if settings.metric == "learned" or settings.recipe is None:
+    if settings.lensed or settings.recipe is None:
         return []
     return np.flatnonzero(column_weights(data.schema, settings) == 0).tolist()
 
@@ -65,9 +67,9 @@ def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
     periods = periods_of(data, settings)
     ignored = ignored_columns(data, settings)
     powers, trends, warps = adjust.powers(len(data.targets)), [], []
-    if adjust.additive or settings.metric == "learned":
+    if adjust.additive or settings.lensed:
         trends = fit_trends(data, periods, powers, ignored)
-    data = data.weighty
+    data = data.weighted
     links = [trend.link for trend in trends] or [
         Link.of(y, 1.0 if power is None else power)
         for y, power in zip(data.targets, powers, strict=True)
@@ -76,9 +78,23 @@ def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
     numeric[list(ignored)] = False
     columns = np.flatnonzero(numeric)
     winsor = Winsor.of(data.values[:, columns])
-    if settings.metric == "learned":
+    if settings.lensed:
         place = schema.places(settings.geographic, "geographic")
         warps = [
-            warp for warp in fit_warps(data.values, columns, winsor) if warp.column not in place
+            warp for warp in _fit_warps(data.values, columns, winsor) if warp.column not in place
         ]
     return Learned(links, trends, warps, Axes(columns, winsor, None))
+
+
+def _fit_warps(values: Floats, columns: Ints, winsor: Winsor) -> list[Warp]:
+    warps = []
+    for column, low, high, center, deviation in zip(columns.tolist(), *winsor, strict=True):
+        ordered = np.sort(values[:, column][~np.isnan(values[:, column])])
+        if deviation > 0:
+            knots = np.unique([*np.quantile(ordered, np.linspace(0, 1, RANK_KNOTS)), low, high])
+            ranks = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / 2
+            heights = (
+                ranks / len(ordered) * 12**0.5 + (np.clip(knots, low, high) - center) / deviation
+            )
+            warps.append(Warp(column, knots, heights))
+    return warps

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnreg.adjustment.blas import one_blas_thread
 from knnreg.adjustment.link import POWERS, Link
 from knnreg.adjustment.terms import BUMPS, LINE, Term, design, plan_terms, shapes
 from knnreg.arrays import Floats, Ints
-from knnreg.blas import one_blas_thread
 from knnreg.tables.dataset import Dataset
 
 CELLS = 1 << 20  # of a dense design, at once
@@ -73,6 +73,17 @@ class Trend:
         errors = self.link.forward(targets[rows]) - self.mean - dense @ self.heights
         return moved * (errors * masses[rows] / (1 - leverages))[:, None]
 
+    def falls(self, values: Floats, targets: Floats, rows: Ints) -> Floats:
+        """For some training rows, how far each column's effect, then the estimate, falls there."""
+        falls, starts = np.empty((len(rows), len(self.terms) + 1)), [s.start for s in self.spans]
+        for part in chunks(len(rows), len(self.heights)):
+            dense = design(self.terms, values[rows[part]]).dense()
+            removed = self.removals(values, targets, rows[part])
+            by_slot = removed * (dense - self.influence().center)
+            falls[part, :-1] = np.add.reduceat(by_slot, starts, axis=1)
+            falls[part, -1] = (removed * dense).sum(axis=1)
+        return falls
+
 
 def chunks(rows: int, width: int) -> Iterator[slice]:
     step = max(1, CELLS // width)
@@ -84,7 +95,7 @@ def fit_trends(
     data: Dataset, periods: Floats, powers: Sequence[float | None], ignored: Sequence[int]
 ) -> list[Trend]:
     """One for each target. Where a power is None, leave-one-out error chooses it."""
-    whole, data = data, data.weighty
+    whole, data = data, data.weighted
     masses = np.ones(len(whole)) if whole.masses is None else whole.masses
     masses = masses / masses[masses > 0].mean()
     terms = plan_terms(data.schema, data.values, periods)
@@ -121,10 +132,7 @@ def fit_trends(
 
 def _error(trend: Trend, values: Floats, targets: Floats, rows: Ints) -> float:
     """Leave-one-out, after a straight line has taken out the bias of returning from the link."""
-    dense = design(trend.terms, values[rows]).dense()
-    estimates = trend.mean + (dense * (trend.heights - trend.removals(values, targets, rows))).sum(
-        1
-    )
+    estimates = trend.estimates(values[rows]) - trend.falls(values, targets, rows)[:, -1]
     link = trend.link
     x, y = (
         each / link.unit

@@ -6,28 +6,26 @@ fitted here and sent to them. Either way the queries are read here, and sent out
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import knnreg.distributed  # noqa: F401  (says which extra to install, if Dask is missing)
+import knnreg.cluster  # noqa: F401  (says which extra to install, if Dask is missing)
 
 # isort: split
 import dask
-import numpy as np
 import polars as pl
 from distributed import Client, KilledWorker, LocalCluster
 
-from knnreg.arrays import Floats
 from knnreg.cli import fitting, predicting, terminal
-from knnreg.cli.options import Options, flag, read_ks
-from knnreg.distributed.cluster import broadcast, shared
-from knnreg.distributed.sharded import Question, Sharded
-from knnreg.errors import DataError, KnnregError, SettingError, counted
+from knnreg.cli.options import Options
+from knnreg.cluster.index import ShardedIndex
+from knnreg.cluster.lazy import answerer
+from knnreg.cluster.scheduling import shared
+from knnreg.errors import DataError, KnnregError, SettingError, counted, option_for
 from knnreg.explain import words
-from knnreg.explain.profile import Profile
 from knnreg.io.conventions import Conventions
 from knnreg.io.parquet import Part, parquet_files, parts_of, reading_parquet
 from knnreg.io.query_file import titles
@@ -35,8 +33,11 @@ from knnreg.io.sheet import Sheet
 from knnreg.io.training_file import Roles, read_training
 from knnreg.io.writing import Results
 from knnreg.model import Model
+from knnreg.neighbors.queries import Queries
 from knnreg.tables.dataset import Dataset, Reading
-from knnreg.tables.table import Table
+from knnreg.tables.schema import ALL
+from knnreg.tuning.plan import Plan
+from knnreg.tuning.tuner import tune
 
 SHARD_CELLS = 1 << 24  # a larger file is cut into several shards
 SAMPLED_QUERIES = 2000
@@ -101,26 +102,30 @@ def predict_on_cluster(request: Request, options: Options, results: Results) -> 
     files = parquet_files(request.table)
     try:
         with connected(request) as client:
-            fitted, ask = _sharded(files, request, options) if files else _copied(request, options)
-            output = predicting.Output(fitted.model.data, results)
-            waiting = deque[tuple[Sheet, Any]]()
+            if files:
+                fitted = _sharded(files, request.table, options)
+            else:
+                fitted = fitting.obtain(request.table, options, assess=request.level is not None)
+                fitting.announce(fitted)
+            model, waiting = fitted.model, deque[tuple[Sheet, Queries, Any]]()
+            answer = answerer(model, predicting.asking(model, request.level)(model))
+            output = predicting.Output(model.data, results)
             with terminal.progress("Predicting", None) as advance:
 
                 def collect(keep: int) -> None:
                     while len(waiting) > keep:
-                        sheet, future = waiting.popleft()
+                        sheet, queries, future = waiting.popleft()
                         with fitted.naming(sheet.name_row):
-                            output.add(sheet, future.result())
+                            answers = future.result()
+                        output.add(sheet, predicting.Noted.of(answers, fitted.profile, queries))
                         advance(len(sheet))
 
                 for sheet, table in predicting.query_sheets(
                     fitted, request.queries, request.at, options, batches=True
                 ):
-                    fitted.model.source(table).values(
-                        slice(None)
-                    )  # a bad cell is named by its line
-                    batch = client.scatter([[replace(table, row_namer=None)]], hash=False)[0]
-                    waiting.append((sheet, client.compute(ask(dask.delayed(batch)[0]))))
+                    values = predicting.encoded(model, table).values(ALL)
+                    there = dask.delayed(Queries.of)(client.scatter([values], hash=False)[0])
+                    waiting.append((sheet, Queries.of(values), client.compute(answer([there])[0])))
                     collect(2 * sum(client.nthreads().values()))
                 collect(0)
             return output
@@ -130,79 +135,41 @@ def predict_on_cluster(request: Request, options: Options, results: Results) -> 
         ) from None
 
 
-def _copied(request: Request, options: Options) -> tuple[fitting.Fitted, Callable[[Any], Any]]:
-    fitted = fitting.obtain(request.table, options, assess=request.level is not None)
-    fitting.announce(fitted)
-    model = broadcast(fitted.model)
-    return fitted, lambda batch: dask.delayed(_answer)(model, batch, request.level)
-
-
-def _answer(model: Model, table: Table, level: float | None) -> predicting.Answers:
-    profile = model.notes.setdefault("profile", Profile(model, len(table)))
-    source = predicting.table_source(model, table)
-    return predicting.answer(model, source, level, profile, lenient=True)
-
-
-def _sharded(
-    files: list[str], request: Request, options: Options
-) -> tuple[fitting.Fitted, Callable[[Any], Any]]:
-    unsupported = [
-        flag(name)
-        for name in options.given()
-        if name in ("cv", "groups", "time", "scoring", "one_se")
-    ]
-    if unsupported or request.level is not None:
-        raise SettingError(
-            f"{[*unsupported, '--interval'][0]} needs a table that fits one machine. Fit a sample, "
-            "and use the model file."
-        )
+def _sharded(files: list[str], path: str, options: Options) -> fitting.Fitted:
+    for name in options.given():
+        if name in ("cv", "groups", "time"):
+            raise SettingError(
+                f"{option_for(name)} needs a table that fits one machine. Fit a sample, and use "
+                "the model file."
+            )
     if options.target is None:
         raise SettingError("Name the column to predict with --target.")
-    with reading_parquet(request.table):
-        parts = parts_of(files, request.table)
-    pieces = [piece for part in parts for piece in _pieces(part)]
+    with reading_parquet(path):
+        pieces = [piece for part in parts_of(files, path) for piece in _pieces(part)]
     if not pieces:
-        raise DataError(f"{request.table} has no rows.")
+        raise DataError(f"{path} has no rows.")
     sheet = pieces[0]._replace(rows=min(pieces[0].rows, 10_000)).sheet()
-    conventions = fitting.conventions_of(options)
-    settings = fitting.settings_of(
-        replace(
-            options,
-            k=options.k or "1",
-            scale=options.scale or (None if options.k or options.metric else ["standard"]),
-        ),
-        sheet,
-    )
+    conventions, plan = fitting.conventions_of(options), None
+    if options.k:
+        settings = fitting.settings_of(options, sheet)
+    else:
+        parameters = {"weights": "uniform"} | fitting.tuning_parameters(options, sheet)
+        plan = Plan.of(parameters | {"learn": False, "max_queries": SAMPLED_QUERIES})
+        settings, *others = plan.geometries()
+        if others:
+            raise SettingError("Shards have one distance: give one --metric, --p and --scale.")
     head = read_training(sheet, fitting.roles_of(options, sheet), settings.reading, conventions)
-    schema = head.data.schema
-    categories = [
-        schema.title(j) for j, each in enumerate(schema.columns) if each.kind == "category"
-    ]
-    roles = replace(head.roles, columns=titles(schema), categorical=categories)
-    reading = shared((roles, settings.reading, conventions))
+    roles = replace(head.roles, columns=titles(head.data.schema), categorical=head.categorical)
+    how = shared((roles, settings.reading, conventions))
     with terminal.progress("Indexing", 1):
-        sharded = Sharded.fit([dask.delayed(_read)(piece, reading) for piece in pieces], settings)
-        k = read_ks(options.k)[-1] if options.k else sharded.choose_k(None, SAMPLED_QUERIES)[0]
-    question = Question([settings.weighting._replace(k=k)], lenient=True)
-    sharded.check(question.weightings)
-    line = (
-        words.describe(sharded.scout, [k], sharded.rows)
-        + f" in {counted(len(sharded.shards), 'shard')}"
-    )
-    if left_out := sum(piece.rows for piece in pieces) - sharded.rows:
-        line += f"; left out {counted(left_out, 'row')} with no {' or '.join(head.roles.targets)}"
-    terminal.say(
-        ("" if options.k else "chose ")
-        + line
-        + fitting.roles_in_words(sharded.scout.data.schema, head.labels)
-    )
-    scout = replace(
-        sharded.scout,
-        training=replace(sharded.scout.training, data=replace(sharded.scout.data, labels=None)),
-    )
-    return fitting.Fitted(scout, conventions), lambda batch: dask.delayed(_noted)(
-        sharded.answers([batch], question)[0]
-    )
+        index = ShardedIndex.build([dask.delayed(_read)(piece, how) for piece in pieces], settings)
+        model = tune(index, plan).model if plan else Model(settings, index)
+    line = f"{words.describe(model)} in {counted(len(index.shards), 'shard')}"
+    if left_out := sum(piece.rows for piece in pieces) - index.size:
+        line += f"; left out {counted(left_out, 'row')} with no {' or no '.join(roles.targets)}"
+    line += fitting.roles_in_words(index.data.schema, head.labels)
+    terminal.say(f"chose {line}" if plan else line)
+    return fitting.Fitted(model, conventions)
 
 
 class Piece(NamedTuple):
@@ -232,8 +199,3 @@ def _read(piece: Piece, how: tuple[Roles, Reading, Conventions]) -> Dataset | No
         return None
     data = read_training(sheet, roles, reading, deepcopy(conventions)).data
     return replace(data, labels=None, positions=None)
-
-
-def _noted(predictions: Floats) -> predicting.Answers:
-    unanswered = np.flatnonzero(np.isnan(predictions[:, 0, 0])).tolist()
-    return predicting.Answers(predictions, dict.fromkeys(unanswered, predicting.NO_ANSWER))

@@ -3,14 +3,15 @@
 import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from knnreg.cli import terminal
-from knnreg.cli.options import Options, assignments, flag, number, read_ks, split
-from knnreg.errors import DataError, QueryError, SettingError, counted, listing, quoted
+from knnreg.cli.options import Options, assignments, number, read_ks, split
+from knnreg.errors import DataError, QueryError, SettingError, counted, listing, option_for, quoted
 from knnreg.explain import words
-from knnreg.explain.profile import profile_of
+from knnreg.explain.profile import Profile
 from knnreg.io.container import is_model_file
 from knnreg.io.conventions import Conventions
 from knnreg.io.dates import DATE_ORDERS
@@ -20,8 +21,7 @@ from knnreg.io.reading import read_sheet
 from knnreg.io.sheet import Sheet, Wanted, key
 from knnreg.io.training_file import Roles, TrainingFile, read_training
 from knnreg.model import Model
-from knnreg.retrieval import check_k
-from knnreg.settings import Settings, require_one_of
+from knnreg.settings import Settings, check_k, require_one_of
 from knnreg.tables.cells import Coded, coded
 from knnreg.tables.schema import Schema, infer_schema
 from knnreg.tables.table import Table
@@ -48,6 +48,11 @@ class Fitted:
     conventions: Conventions
     file: TrainingFile | None = None
     tuned: "Tuned | None" = None
+    parameters: dict[str, Any] = field(default_factory=dict)  # of the estimator, if it is tuned
+
+    @cached_property
+    def profile(self) -> Profile:
+        return Profile(self.model.index)
 
     def name_row(self, row: int) -> str:
         labels = self.model.data.labels
@@ -61,7 +66,7 @@ class Fitted:
         try:
             yield
         except QueryError as error:
-            raise DataError(error.describe(name_query, self.name_row)) from None
+            raise error.in_command(name_query, self.name_row) from None
 
     def one_target(self, options: Options) -> int:
         """For a document that shows one: the one that is named, or else the model's first."""
@@ -110,8 +115,8 @@ def obtain(
     conventions, tuning = conventions_of(options), tune or options.k is None
     if not tuning and (extra := [name for name in options.given() if name in FOR_TUNING]):
         raise SettingError(
-            f"{flag(extra[0])} is for choosing settings, and -k states them. Leave one out, or use "
-            "knnreg tune."
+            f"{option_for(extra[0])} is for choosing settings, and -k states them. Leave one out, "
+            "or use knnreg tune."
         )
     if not split(options.target):
         raise SettingError("Name the column to predict with --target.")
@@ -135,16 +140,20 @@ def obtain(
     for name, _, _ in (each.rpartition("=") for each in split(options.na) if "=" in each):
         sheet.require(name)
     if tuning:
-        plan = plan_of(options, sheet)
-        file = read_training(sheet, roles, plan.reading(), conventions)
+        from knnreg.tuning.plan import Plan
+
+        parameters = tuning_parameters(options, sheet)
+        file = read_training(sheet, roles, Plan.of(parameters).reading(), conventions)
         _require_radians(file, options)
-        tuned = run_tuning(file, plan, options, assess=assess)
-        return Fitted(tuned.model, conventions, file, tuned)
+        parameters["categorical"] = file.categorical or None
+        tuned = run_tuning(file, Plan.of(parameters), options, assess=assess)
+        return Fitted(tuned.model, conventions, file, tuned, parameters)
     settings = settings_of(options, sheet)
     file = read_training(sheet, roles, settings.reading, conventions)
     _require_radians(file, options)
     for k in read_ks(options.k or ""):
-        check_k(k, file.data)
+        check_k(k, len(file.data), file.data.total)
+    settings = replace(settings, categorical=file.categorical or None)
     return Fitted(Model.fit(file.data, settings, name_row=file.name_row), conventions, file)
 
 
@@ -163,7 +172,8 @@ def _load(path: str, options: Options) -> Fitted:
 
     if fixed := [name for name in options.given() if name not in FOR_A_SAVED_MODEL]:
         raise SettingError(
-            f"{path} is a fitted model, so {flag(fixed[0])} cannot change it. Fit the table again."
+            f"{path} is a fitted model, so {option_for(fixed[0])} cannot change it. Fit the table "
+            "again."
         )
     model, tuned, parameters = load_model(path)
     known = [str(name) for name in model.data.target_names or ()]
@@ -182,10 +192,10 @@ def _load(path: str, options: Options) -> Fitted:
         **{name: value for name, value in changes.items() if value is not None}
     )
     unchanged = restated.settings.weighting == model.settings.weighting
-    codes = parameters.get("na") if isinstance(parameters, dict) else None
-    if isinstance(codes, list):
+    given = parameters if isinstance(parameters, dict) else {}
+    if isinstance(codes := given.get("na"), list):
         options = replace(options, na=[*map(str, codes), *(options.na or ())])
-    return Fitted(restated, conventions_of(options), None, tuned if unchanged else None)
+    return Fitted(restated, conventions_of(options), None, tuned if unchanged else None, given)
 
 
 def roles_of(options: Options, sheet: Sheet | None) -> Roles:
@@ -213,7 +223,8 @@ def _one(values: list[str] | None, name: str) -> str | None:
     listed = split(values)
     if len(listed) > 1:
         raise SettingError(
-            f"With -k, {flag(name)} takes one value. To choose among several, use knnreg tune."
+            f"With -k, {option_for(name)} takes one value. To choose among several, use "
+            "knnreg tune."
         )
     return listed[0].lower() if listed else None
 
@@ -222,7 +233,9 @@ def _scale(name: str) -> str | None:
     return None if name.lower() == "none" else name.lower().replace("-", "")
 
 
-def _base(options: Options, sheet: Sheet) -> Settings:
+def _fixed(options: Options, sheet: Sheet) -> dict[str, Any]:
+    """The settings that are never tuned."""
+
     def by_column(name: str) -> dict[str, float] | None:
         given = assignments(
             split(getattr(options, name), lambda value: value.count("=") == 1), name
@@ -231,16 +244,16 @@ def _base(options: Options, sheet: Sheet) -> Settings:
             sheet.require(column): number(value, name) for column, value in given.items()
         } or None
 
-    return Settings(
-        missing=options.missing or "allow",
-        ties=options.ties or "average",
-        algorithm=options.algorithm or "auto",
-        recall=0.95 if options.recall is None else options.recall,
-        n_jobs=options.jobs,
-        cyclic=by_column("cyclic"),
-        column_weights=by_column("column_weights"),
-        geographic=[sheet.require(name) for name in split(options.geographic)] or None,
-    )
+    return {
+        "missing": options.missing or "allow",
+        "ties": options.ties or "average",
+        "algorithm": options.algorithm or "auto",
+        "recall": 0.95 if options.recall is None else options.recall,
+        "n_jobs": options.jobs,
+        "cyclic": by_column("cyclic"),
+        "column_weights": by_column("column_weights"),
+        "geographic": [sheet.require(name) for name in split(options.geographic)] or None,
+    }
 
 
 def settings_of(options: Options, sheet: Sheet) -> Settings:
@@ -249,8 +262,8 @@ def settings_of(options: Options, sheet: Sheet) -> Settings:
         raise SettingError(
             f"--p belongs to the Minkowski distance, and --metric is {metric}. Leave one out."
         )
-    return replace(
-        _base(options, sheet),
+    return Settings(
+        **_fixed(options, sheet),
         n_neighbors=read_ks(options.k or "")[-1],
         weights=_one(options.weights, "weights") or "uniform",
         metric=metric,
@@ -260,33 +273,37 @@ def settings_of(options: Options, sheet: Sheet) -> Settings:
     )
 
 
-def plan_of(options: Options, sheet: Sheet) -> "Plan":
-    from knnreg.tuning.plan import Plan
-
+def tuning_parameters(options: Options, sheet: Sheet) -> dict[str, Any]:
+    """As `KNeighborsRegressorCV` would be given them."""
     if options.adjust:
         raise SettingError(
             "--adjust goes with -k. Tuning tries adjustments itself, unless --no-learn."
         )
     require_one_of("--scoring", options.scoring or "mse", SCORINGS)
-    return Plan(
-        _base(options, sheet),
-        ks=read_ks(options.k) if options.k else None,
-        schemes=[name.lower() for name in split(options.weights)] or None,
-        metrics=[name.lower() for name in split(options.metric)] or ["minkowski"],
-        ps=[number(p, "p") for p in split(options.p)] or None,
-        scales=[_scale(name) for name in split(options.scale)] or ["standard"],
-        learn=not options.no_learn,
-        scoring=SCORINGS[options.scoring or "mse"],
-        one_standard_error=options.one_se,
-    )
+    cv = options.cv or "loo"
+    if cv != "loo" and not (cv.isascii() and cv.isdecimal() and len(cv) < 10 and int(cv) > 1):
+        raise SettingError(f"--cv must be loo, or a number of folds from 2 up; got {quoted(cv)}.")
+    candidates: dict[str, list[Any]] = {
+        "n_neighbors": read_ks(options.k) if options.k else [],
+        "weights": [name.lower() for name in split(options.weights)],
+        "metric": [name.lower() for name in split(options.metric)],
+        "p": [number(p, "p") for p in split(options.p)],
+        "scale": [_scale(name) for name in split(options.scale)],
+    }
+    return {
+        **_fixed(options, sheet),
+        **{name: some if len(some) > 1 else some[0] for name, some in candidates.items() if some},
+        "cv": cv if cv == "loo" else int(cv),
+        "learn": not options.no_learn,
+        "scoring": SCORINGS[options.scoring or "mse"],
+        "one_standard_error": options.one_se,
+    }
 
 
 def _splits(file: TrainingFile, options: Options) -> "Splits":
     from knnreg.tuning import folds
 
     cv, roles, rows = options.cv or "loo", file.roles, len(file.data)
-    if cv != "loo" and not (cv.isascii() and cv.isdecimal() and len(cv) < 10 and int(cv) > 1):
-        raise SettingError(f"--cv must be loo, or a number of folds from 2 up; got {quoted(cv)}.")
     if roles.groups and roles.time:
         raise SettingError("Folds can follow --groups or --time, but not both.")
     if roles.groups:
@@ -303,9 +320,10 @@ def _splits(file: TrainingFile, options: Options) -> "Splits":
 
 
 def run_tuning(file: TrainingFile, plan: "Plan", options: Options, *, assess: bool) -> "Tuned":
-    from knnreg.tuning.assessment import Assessor, outer_splits
+    from knnreg.tuning.assessment import outer_splits
     from knnreg.tuning.folds import copies_caution
-    from knnreg.tuning.tuner import STEPS, tune
+    from knnreg.tuning.selection import STEPS
+    from knnreg.tuning.tuner import tune
 
     data, splits = file.data, _splits(file, options)
     if not options.groups and (caution := copies_caution(data)):
@@ -313,7 +331,6 @@ def run_tuning(file: TrainingFile, plan: "Plan", options: Options, *, assess: bo
     tunings = 1 + (len(outer_splits(len(data), plan, splits)) if assess and len(data) > 1 else 0)
     with terminal.progress("Tuning", tunings * (STEPS if plan.learn else 1)) as advance:
         tuned = tune(data, plan, splits, advance)
-        tuned.model.notes["assessment"] = Assessor(data, plan, splits, advance if assess else None)
         if assess:
             tuned.assessment_if_possible()
     return tuned
@@ -348,7 +365,7 @@ def announce(fitted: Fitted, ks: list[int] | None = None, *, swamping: bool = Tr
             f"{' or no '.join(file.roles.targets)}"
         )
     terminal.say(line)
-    if swamping and (found := profile_of(model).swamping()):
+    if swamping and (found := fitted.profile.swamping()):
         terminal.say(
-            f"warning: {found[0]} If that is not meant, pass --scale minmax or --scale standard."
+            f"warning: {found} If that is not meant, pass --scale minmax or --scale standard."
         )

@@ -10,7 +10,7 @@ import typer
 
 from knnreg.cli import terminal
 from knnreg.cli.options import Options, Text, Texts, read_ks, with_options
-from knnreg.errors import KnnregError, SettingError
+from knnreg.errors import KnnregError, QueryError, SettingError
 
 app = typer.Typer(
     help="k-nearest-neighbor regression: predicts a number from the most similar known rows.",
@@ -84,7 +84,7 @@ def _check(
             output, [file for path in paths for file in parquet_files(path) or [path]]
         )
     if level is not None:
-        from knnreg.tuning.intervals import check_level
+        from knnreg.intervals.conformal import check_level
 
         check_level(level)
 
@@ -160,11 +160,10 @@ def predict(
                 )
             fitting.announce(fitted)
             if own_rows:
-                flattered = "; they chose the settings, so for an error use knnreg tune"
-                terminal.say(
-                    "no queries were given, so each row is predicted from the others"
-                    + flattered * bool(fitted.tuned)
-                )
+                said = "no queries were given, so each row is predicted from the others"
+                if fitted.tuned:
+                    said += "; they chose the settings, so for an error use knnreg tune"
+                terminal.say(said)
             gathered = predicting.Output(fitted.model.data, results)
             sheets = (
                 None
@@ -189,7 +188,7 @@ def explain(
 ) -> None:
     """Show the working for one query. -k may be a number, a range like 1-5, or a list like 1,3."""
     from knnreg.cli import fitting, predicting, showing
-    from knnreg.explain.solution import solution
+    from knnreg.render.solution import solution
 
     form = showing.document_format(output, form)
     queries = _queries(table, queries, options)
@@ -230,7 +229,7 @@ def tune(
     import polars as pl
 
     from knnreg.cli import fitting, showing
-    from knnreg.explain.validation import tuning_blocks, tuning_record
+    from knnreg.render.validation import tuning_blocks, tuning_record
 
     form = showing.document_format(output, form)
     _check([table], [output, plot])
@@ -272,9 +271,7 @@ def fit(
     _check([table], [output])
     fitted = fitting.obtain(table, options, assess=True)
     fitting.announce(fitted)
-    parameters: dict[str, Any] = {"na": list(fitted.conventions.gap_codes.stated)}
-    if fitted.tuned:
-        parameters["learn"] = not options.no_learn
+    parameters = fitted.parameters | {"na": list(fitted.conventions.gap_codes.stated)}
     save_model(Saved(fitted.model, fitted.tuned, parameters), output)
 
 
@@ -333,8 +330,10 @@ def main() -> None:
         if ending.code == 130:  # Typer's answer to Ctrl-C
             terminal.say("interrupted")
         raise
+    except QueryError as error:
+        _fail(str(error.in_command("query row {}".format, "row {}".format)))
     except KnnregError as error:
-        _fail(str(error))
+        _fail(error.command_message or str(error))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
@@ -352,18 +351,5 @@ def main() -> None:
 
 
 def _fail(message: str) -> None:
-    for python, command in WORDING.items():
-        message = message.replace(python, command)
     terminal.say(f"error: {message}")
     sys.exit(1)
-
-
-WORDING = {  # messages are written for Python, whose names the command spells otherwise
-    "n_neighbors is": "-k is",
-    "Set ties to": "Set --ties to",
-    'missing="allow"': "--missing allow",
-    "rows' sample_weight": "rows' --count",
-    "in `categorical`": "in --categorical",
-    "use exposure": "use --exposure",
-    "State k instead": "State k with -k instead",
-}

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeAlias
 
 import typer
 
-from knnreg.errors import SettingError, quoted
+from knnreg.errors import SettingError, option_for, quoted
 
 TABLE = "The table"
 DISTANCE = "The model"
@@ -140,10 +140,6 @@ class Options:
         ]
 
 
-def flag(name: str) -> str:
-    return "-k" if name == "k" else "--" + name.replace("_", "-")
-
-
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
     """Shows Typer the fields of `Options` in place of the command's first parameter."""
     own = list(inspect.signature(command).parameters.values())[1:]
@@ -175,7 +171,9 @@ def assignments(values: Texts, name: str) -> dict[str, str]:
     pairs = [value.rpartition("=") for value in values or ()]
     for column, _, value in pairs:
         if not column or not value:
-            raise SettingError(f"{flag(name)} needs NAME=VALUE; got {quoted(column or value)}.")
+            raise SettingError(
+                f"{option_for(name)} needs NAME=VALUE; got {quoted(column or value)}."
+            )
     return {column: value for column, _, value in pairs}
 
 
@@ -183,7 +181,7 @@ def number(text: str, name: str) -> float:
     try:
         value = float(text)
     except ValueError:
-        raise SettingError(f"{flag(name)} needs a number; got {quoted(text)}.") from None
+        raise SettingError(f"{option_for(name)} needs a number; got {quoted(text)}.") from None
     return int(value) if value.is_integer() else value
 
 

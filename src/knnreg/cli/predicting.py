@@ -1,8 +1,8 @@
 """`knnreg predict`: one prediction for each query, in order, a batch at a time."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,20 @@ from knnreg.cli.fitting import Fitted, encoding_of
 from knnreg.cli.options import Options
 from knnreg.errors import DataError, counted, quoted, visible
 from knnreg.explain import words
-from knnreg.explain.document import Grid, Paragraph
 from knnreg.explain.profile import Profile
 from knnreg.io.query_file import read_queries, titles, typed_sheet
 from knnreg.io.reading import read_sheets
 from knnreg.io.sheet import Sheet, Wanted
 from knnreg.io.writing import Results, write_file, write_stream
-from knnreg.model import Model
-from knnreg.sources import Source, values_source
+from knnreg.model import Ask, Model
+from knnreg.neighbors.answers import Answers
+from knnreg.neighbors.nearest import with_nearest_distance
+from knnreg.neighbors.queries import Queries
+from knnreg.neighbors.retrieval import Progress
+from knnreg.render.document import Grid, Paragraph
 from knnreg.tables.dataset import Dataset
-from knnreg.tables.table import Table, is_sparse
+from knnreg.tables.schema import ALL
+from knnreg.tables.table import Table
 
 BATCH_CELLS = 1 << 20
 MOST_SHOWN = 50
@@ -57,67 +61,55 @@ def query_sheets(
 
 
 @dataclass
-class Answers:
+class Noted:
     """Predictions, with bounds if a level is given, and notes on the rows that need one."""
 
     columns: Floats  # (rows, 1 or 3, targets)
     notes: dict[int, str]
 
-
-def answer(
-    model: Model,
-    source: Source | None,
-    level: float | None,
-    profile: Profile,
-    *,
-    lenient: bool,
-    progress: Callable[[int], None] | None = None,
-) -> Answers:
-    """With no source, for each training row left out."""
-    nearest = None if source is None else np.full(source.size, np.nan)
-
-    def work(each: Model, rows: Source) -> Floats:
-        rows = replace(rows, lenient=lenient, progress=progress, nearest=nearest)
-        if level is None:
-            return each.predict(rows).reshape(rows.size, 1, -1)
-        from knnreg.tuning.intervals import bounds
-        from knnreg.tuning.widths import PREDICTION, signs_of
-
-        signs = signs_of(each, rows)
-        return np.concatenate([signs[:, None, :, PREDICTION], bounds(model, signs, level)], axis=1)
-
-    columns, notes = model.answers(source, work), {}
-    if source is not None and nearest is not None and profile.has_columns:
-        notes = profile.flags(source.values(slice(None)), nearest)
-    unanswered = np.flatnonzero(np.isnan(columns[:, 0, 0])).tolist()
-    return Answers(columns, notes | dict.fromkeys(unanswered, NO_ANSWER))
+    @classmethod
+    def of(cls, answers: Answers, profile: Profile, queries: Queries) -> "Noted":
+        *bounds, predictions, nearest = answers.arrays
+        shape = queries.size, -1, len(profile.index.data.targets)
+        columns = np.hstack([each.reshape(shape) for each in (predictions, *bounds)])
+        notes = {}
+        if queries.rule is None and profile.has_columns:
+            profile.queries = queries.size
+            notes = profile.notes(queries.values(ALL), nearest)
+        unanswered = np.flatnonzero(np.isnan(columns[:, 0, 0])).tolist()
+        return cls(columns, notes | dict.fromkeys(unanswered, NO_ANSWER))
 
 
-def table_source(model: Model, table: Table) -> Source:
-    source = model.source(table)
-    if is_sparse(model.data.values):
-        return source
-    return replace(values_source(source.values(slice(None))), name_row=table.row)
+def asking(model: Model, level: float | None, queries: Queries | None = None) -> Ask:
+    ask = Model.predictions if level is None else model.intervals(level, queries)
+    return lambda each: with_nearest_distance(ask(each))
 
 
-def _own_rows(
-    fitted: Fitted, level: float | None, profile: Profile, advance: Callable[[int], None]
-) -> Answers:
+def encoded(model: Model, table: Table) -> Queries:
+    """Every cell is read now, and only once."""
+    return Queries.of(model.queries(table).values(ALL), table.row)
+
+
+def answer(fitted: Fitted, queries: Queries, level: float | None, progress: Progress) -> Answers:
+    return fitted.model.answer(queries, asking(fitted.model, level, queries), progress)
+
+
+def _own_rows(fitted: Fitted, level: float | None, advance: Progress) -> Noted:
     """Rows with a target are predicted from the others; those with none, from all of them."""
     file, model = fitted.file, fitted.model
     assert file is not None
     blank: Ints = np.setdiff1d(np.arange(len(file.sheet)), file.rows)
-    parts: list[tuple[Ints, Source | None]] = [(file.rows, None)]
+    parts = [(file.rows, model.queries(None))]
     if len(blank):
-        parts.append((blank, table_source(model, file.predictors.take(blank))))
+        parts.append((blank, encoded(model, file.predictors.take(blank))))
     shape = len(file.sheet), 1 if level is None else 3, len(model.data.targets)
-    answers = Answers(np.empty(shape), {})
-    for rows, source in parts:
+    whole = Noted(np.empty(shape), {})
+    for rows, queries in parts:
         with fitted.naming(lambda query, rows=rows: file.sheet.name_row(int(rows[query]))):
-            some = answer(model, source, level, profile, lenient=True, progress=advance)
-        answers.columns[rows] = some.columns
-        answers.notes |= {int(rows[query]): note for query, note in some.notes.items()}
-    return answers
+            some = Noted.of(answer(fitted, queries, level, advance), fitted.profile, queries)
+        whole.columns[rows] = some.columns
+        whole.notes |= {int(rows[query]): note for query, note in some.notes.items()}
+    return whole
 
 
 class Output:
@@ -128,7 +120,7 @@ class Output:
         self.added: list[str] = []
         self.flagged, self.first_flag = 0, ""
 
-    def add(self, sheet: Sheet, answers: Answers) -> None:
+    def add(self, sheet: Sheet, answers: Noted) -> None:
         data, kinds = self.data, ("prediction", "lower", "upper")[: answers.columns.shape[1]]
         suffixes = (
             [""]
@@ -198,13 +190,9 @@ class Output:
         frame = pl.concat(batches) if whole else next(batches).head(MOST_SHOWN)
 
         def shown(name: str, cell: Any) -> str:
-            return (
-                ""
-                if cell is None
-                else words.number(cell, 5, 0)
-                if name in self.added[:-1]
-                else words.cell(cell)
-            )
+            if cell is None:
+                return ""
+            return words.number(cell, 5, 0) if name in self.added[:-1] else words.cell(cell)
 
         cells = {
             name: [shown(name, cell) for cell in frame[name].to_list()] for name in frame.columns
@@ -241,17 +229,16 @@ def gather(
     level: float | None,
     output: Output,
 ) -> None:
-    model, profile = fitted.model, Profile(fitted.model)
     if queries is None:
         assert fitted.file is not None
         with terminal.progress("Predicting", len(fitted.file.sheet)) as advance:
-            output.add(fitted.file.sheet, _own_rows(fitted, level, profile, advance))
+            output.add(fitted.file.sheet, _own_rows(fitted, level, advance))
         return
     with terminal.progress("Predicting", None) as advance:
         for sheet, table in queries:
-            source, profile.queries = table_source(model, table), len(sheet)
+            rows = encoded(fitted.model, table)
             with fitted.naming(sheet.name_row if sheet.unit else lambda _: "the query"):
-                answers = answer(
-                    model, source, level, profile, lenient=bool(sheet.unit), progress=advance
-                )
-            output.add(sheet, answers)
+                answers = answer(fitted, rows, level, advance)
+                if not sheet.unit:  # a typed query must have an answer
+                    answers.required()
+            output.add(sheet, Noted.of(answers, fitted.profile, rows))

@@ -10,11 +10,13 @@ import numpy as np
 from knnreg.cli import terminal
 from knnreg.cli.fitting import Fitted
 from knnreg.errors import DataError, QueryError, SettingError
-from knnreg.explain.explanation import Explanation
-from knnreg.explain.formats import render
-from knnreg.explain.working import explain
+from knnreg.explain.explainer import explain
+from knnreg.explain.working import Working
 from knnreg.io.atomic import replacing
 from knnreg.io.sheet import Sheet
+from knnreg.model import Model
+from knnreg.render.explanation import Explanation
+from knnreg.render.formats import render
 from knnreg.tables.table import Table
 
 DOCUMENTS = {
@@ -73,12 +75,8 @@ def deliver_document(
     elif form == "table" and path is None:
         terminal.show(blocks)
     else:
-        deliver(
-            render(blocks, "text", 100) + "\n"
-            if form == "table"
-            else PAGE * (form == "html") + render(blocks, form),
-            path,
-        )
+        text = render(blocks, "text", 100) + "\n" if form == "table" else render(blocks, form)
+        deliver(PAGE + text if form == "html" else text, path)
 
 
 def draw(path: str, painters: Sequence[Callable[[Any], Any]]) -> None:
@@ -106,8 +104,9 @@ def explain_one(
     if row is not None and not 1 <= row <= len(sheet):
         raise SettingError(f"--row must be from 1 to {len(sheet):,}; got {row}.")
     place = (row or 1) - 1
+    query = table.take(np.array([place]))
     with fitted.naming(lambda _: sheet.name_row(place) if sheet.unit else "the query"):
-        return explain(fitted.model, table.take(np.array([place])), ks, target)
+        return Explanation(**vars(explain(fitted.model, fitted.profile, query, ks, target)))
 
 
 def draw_explanation(fitted: Fitted, explanation: Explanation, path: str) -> None:
@@ -124,22 +123,18 @@ def draw_tuning(fitted: Fitted, path: str) -> None:
     from knnreg.plots import plot_error, plot_predictions, plot_weights
 
     tuned = fitted.tuned
-    plots = [
-        plot_error,
-        plot_weights,
-        *[plot_predictions] * bool(tuned and tuned.assessment_if_possible()),
-    ]
+    plots = [plot_error, plot_weights]
+    if tuned and tuned.assessment_if_possible():
+        plots.append(plot_predictions)
     draw(path, [lambda ax, plot=plot: plot(tuned, ax) for plot in plots])
 
 
 def write_report(
     fitted: Fitted, queries: Iterator[tuple[Sheet, Table]], level: float | None, path: str
 ) -> None:
-    from knnreg.explain.report import MOST_QUERIES, Entry, report, slider_ks
-    from knnreg.tuning.intervals import predict_interval
+    from knnreg.render.report import MOST_QUERIES, Entry, report, slider_ks
 
     model, entries = fitted.model, list[Entry]()
-    lenient = model.forgiving()
     label = fitted.file and (fitted.file.roles.label or next(iter(fitted.file.labels), None))
     for sheet, table in queries:
         if len(entries) + len(sheet) > MOST_QUERIES:
@@ -148,28 +143,28 @@ def write_report(
                 "knnreg predict."
             )
         labels = sheet.original[name] if label and (name := sheet.find(label)) else None
-        source = model.source(table)
-        source.lenient = True
         with fitted.naming(sheet.name_row):
-            answered = ~np.isnan(model.predict(source).reshape(len(sheet), -1)[:, 0])
-            bounds: Any = level and predict_interval(model, source, level).reshape(
-                len(sheet), 2, -1
-            )
+            ask = model.intervals(level) if level else Model.predictions
+            *bounds, predictions = model.answer(model.queries(table), ask).arrays
+        answered = ~np.isnan(predictions.reshape(len(sheet), -1)[:, 0])
         with terminal.progress("Explaining", len(sheet)) as advance:
             for row in range(len(sheet)):
                 title = f"Query {len(entries) + 1}" + ("" if labels is None else f": {labels[row]}")
                 explanation = (
-                    _explained(lenient, table.take(np.array([row])), slider_ks(model))
+                    _explained(fitted, table.take(np.array([row])), slider_ks(model))
                     if answered[row]
                     else None
                 )
-                entries.append(Entry(title, explanation, bounds[row, :, 0] if level else None))
+                interval = bounds[0][row].reshape(2, -1)[:, 0] if level else None
+                entries.append(Entry(title, explanation, interval))
                 advance()
     deliver(report(model, fitted.tuned, entries, level), path)
 
 
-def _explained(model: Any, query: Table, ks: list[int]) -> Explanation:
+def _explained(fitted: Fitted, query: Table, ks: list[int]) -> Working:
+    model = fitted.model.sharing_ties()
     try:
-        return explain(model, query, ks)
+        return explain(model, fitted.profile, query, ks)
     except QueryError:  # too few rows are comparable for the larger k
-        return explain(model, query, [k for k in ks if k <= model.settings.n_neighbors])
+        ks = [k for k in ks if k <= model.settings.n_neighbors]
+        return explain(model, fitted.profile, query, ks)

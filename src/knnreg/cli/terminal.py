@@ -92,7 +92,7 @@ def results_stream() -> Any:
 def show(blocks: Sequence[Any], columns: int = 100) -> None:
     from rich.console import Console
 
-    from knnreg.explain.formats import render, renderables
+    from knnreg.render.formats import render, renderables
 
     if sys.stdout.isatty():
         _accept_any_text(sys.stdout)

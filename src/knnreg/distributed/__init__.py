@@ -1,23 +1,5 @@
-"""Training sets and query sets larger than one machine, on Dask.
+"""The estimator for training sets that no one machine holds. It needs the extra "dask"."""
 
-Each training partition becomes a `shard` that stays on its worker. A batch of queries travels from
-shard to shard with the best neighbors so far, and is weighed by the same code as on one machine.
-"""
-
-from importlib.util import find_spec
-from typing import Any
-
-from knnreg.errors import MissingExtraError
-
-if find_spec("distributed") is None:
-    raise MissingExtraError.of("Work on a cluster", "dask")
+from knnreg.estimators.sharded import DaskKNeighborsRegressor
 
 __all__ = ["DaskKNeighborsRegressor"]
-
-
-def __getattr__(name: str) -> Any:
-    if name != "DaskKNeighborsRegressor":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from knnreg.estimators.sharded import DaskKNeighborsRegressor
-
-    return DaskKNeighborsRegressor

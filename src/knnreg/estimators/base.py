@@ -1,7 +1,7 @@
 """What the three estimators have in common."""
 
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,15 +14,18 @@ from sklearn.utils.metaestimators import available_if
 from knnreg.arrays import Array, Floats, Ints
 from knnreg.errors import SettingError
 from knnreg.estimators.scoring import PairedScoreMixin
-from knnreg.model import Model
-from knnreg.nearest import k_nearest
-from knnreg.settings import Settings, is_whole, listed_ks
+from knnreg.explain.profile import Profile
+from knnreg.model import Ask, Model
+from knnreg.neighbors.nearest import k_nearest
+from knnreg.prediction.comparables import Comparables
+from knnreg.settings import Settings, check_k, is_whole, listed_ks
 from knnreg.tables.dataset import Dataset, Examples, join, read_dataset
 
 if TYPE_CHECKING:
     from os import PathLike
 
-    from knnreg.explain.explanation import Explanation
+    from knnreg.io.model_file import Saved
+    from knnreg.render.explanation import Explanation
 
 MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
@@ -30,12 +33,17 @@ MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 class NeighborsRegressor(MultiOutputMixin, PairedScoreMixin, BaseEstimator):  # type: ignore[misc]
     """Subclasses say how their parameters become `Settings`, or a fitted `Model`."""
 
+    _restated: Model
+
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store each argument of `__init__` under its own name, as scikit-learn requires."""
-        self.__dict__.update({name: arguments[name] for name in _parameters(type(self))})
+        self.__dict__.update({name: arguments[name] for name in _parameter_names(type(self))})
+
+    def _parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _parameter_names(type(self))}
 
     def _settings(self) -> Settings:
-        given = {name: getattr(self, name) for name in _parameters(type(self))}
+        given = self._parameters()
         leaf_size = given.pop("leaf_size")
         if not is_whole(leaf_size) or leaf_size < 1:
             raise SettingError(f"leaf_size must be a whole number above 0; got {leaf_size!r}.")
@@ -49,15 +57,42 @@ class NeighborsRegressor(MultiOutputMixin, PairedScoreMixin, BaseEstimator):  # 
             )
         return self._model
 
+    def _restating(self, model: Model, changes: dict[str, Any]) -> Model:
+        """As in scikit-learn, some parameters may change without a new fit."""
+        for each in (model, self._restated):
+            for name, stated in changes.items():
+                fitted = getattr(each.settings, name)
+                if type(stated) is not type(fitted) or stated != fitted:
+                    break
+            else:
+                return each
+        self._restated = model.restated(**changes)
+        return self._restated
+
+    def _answer(self, X: Any, ask: Ask, columns: Sequence[Any] = ()) -> Any:
+        """The first result of a question. For a Dask data frame, it has these `columns`."""
+        model = self._fitted()
+        if not hasattr(X, "__dask_graph__"):
+            return model.answer(model.queries(X), ask).required()[0]
+        from knnreg.cluster.lazy import over_collection
+
+        names = [model.data.target_name(j) for j in range(len(model.data.targets))]
+        if columns:
+            by_target = [f"{name}_{column}" for column in columns for name in names]
+            return over_collection(model, X, ask(model), columns if model.data.flat else by_target)
+        return over_collection(model, X, ask(model), names)
+
     def _adopt(self, model: Model) -> Self:
-        self._model = model
+        self._model, self._profile = model, Profile(model.index)
+        self._restated = model
         self._describe(model.data, model.settings)
-        if model.settings.algorithm == "hnsw":
-            self.recall_ = model.locator.searcher.recall  # type: ignore[attr-defined]
+        self.n_samples_fit_ = model.index.size
+        if model.index.recall is not None:
+            self.recall_ = model.index.recall
         return self
 
     def _describe(self, data: Dataset, settings: Settings) -> None:
-        self.n_features_in_, self.n_samples_fit_ = len(data.schema), len(data)
+        self.n_features_in_ = len(data.schema)
         for stale in ("feature_names_in_", "recall_"):
             self.__dict__.pop(stale, None)
         if (names := data.schema.names) and all(isinstance(name, str) for name in names):
@@ -82,20 +117,27 @@ class NeighborsRegressor(MultiOutputMixin, PairedScoreMixin, BaseEstimator):  # 
             shares = np.empty(0)
         if shares.ndim != 1 or not len(shares) or not ((shares >= 0) & (shares <= 1)).all():
             raise SettingError(f"quantiles must be numbers from 0 to 1; got {quantiles!r}.")
-        return self._fitted().quantiles(X, shares)
+        statistic = partial(Comparables.quantiles, shares=shares)
+        ask = partial(Model.statistic, statistic=statistic, shape=shares.shape)
+        return self._answer(X, ask, shares.tolist())
 
     def predict_std(self, X: Any) -> Floats:
         """The weighted standard deviation of the neighbors' targets."""
-        return self._fitted().deviations(X)
+        return self._answer(X, partial(Model.statistic, statistic=Comparables.deviation))
 
     def save(self, path: "str | PathLike[str]") -> None:
         """Write the model to one file, which `knnreg.load` opens.
 
         The file holds the training rows.
         """
-        from knnreg.estimators.saving import save
+        from knnreg.io.model_file import save_model
 
-        save(self, path)
+        save_model(self._saved(), path)
+
+    def _saved(self) -> "Saved":
+        from knnreg.io.model_file import Saved
+
+        return Saved(self._fitted(), None, {"leaf_size": getattr(self, "leaf_size", None)})
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__
@@ -112,7 +154,7 @@ class NeighborsRegressor(MultiOutputMixin, PairedScoreMixin, BaseEstimator):  # 
 class StatedRegressor(NeighborsRegressor):
     """An estimator that is told its settings, and so can take its rows in parts."""
 
-    _CHANGEABLE: tuple[str, ...]  # as in scikit-learn, these may change without a new fit
+    _CHANGEABLE: tuple[str, ...]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
         """Keep a copy of the rows X (an array, a list or a data frame) and their targets y.
@@ -128,7 +170,7 @@ class StatedRegressor(NeighborsRegressor):
     @classmethod
     def _holding(cls, model: Model) -> Self:
         """An estimator with the parameters of a model that is fitted already."""
-        names = [name for name in _parameters(cls) if name != "leaf_size"]
+        names = [name for name in _parameter_names(cls) if name != "leaf_size"]
         return cls(**{name: getattr(model.settings, name) for name in names})._adopt(model)
 
     def _adopt(self, model: Model) -> Self:
@@ -145,31 +187,30 @@ class StatedRegressor(NeighborsRegressor):
         examples = Examples(X, y, sample_weight, exposure)
         last = (self._waiting or [model.data])[-1]
         part = read_dataset(examples, model.settings.reading, last)
-        model.locator.check_addition(part)
+        model.index.encoder.points(part.values)  # raises now what a later fit would
         self._waiting.append(part)  # they are joined when first needed, and only once
         self.n_samples_fit_ += len(part)
         return self
 
     def _fitted(self) -> Model:
         model = super()._fitted()
-        if len(model.data) < self.n_samples_fit_:
+        if model.index.size < self.n_samples_fit_:
             waiting = self._waiting
             if waiting:  # unless another thread has just joined them
                 self._adopt(Model.fit(join([model.data, *waiting]), model.settings))
             model = self._model
-        for name in self._CHANGEABLE:
-            stated, fitted = getattr(self, name), getattr(model.settings, name)
-            if type(stated) is not type(fitted) or stated != fitted:
-                current = self._settings()
-                changes = {name: getattr(current, name) for name in self._CHANGEABLE}
-                return model.restated(**changes)
-        return model
+        changes = {name: getattr(self, name) for name in self._CHANGEABLE}
+        if changes["weights"] is None:
+            changes["weights"] = "uniform"
+        return self._restating(model, changes)
 
 
 class KNearestMixin:
     """The methods of the estimators that choose k rows."""
 
     _fitted: Any
+    _answer: Any
+    _profile: Profile
 
     def predict(self, X: Any) -> Floats:
         """One prediction for each row of X. Data frames are matched by column name.
@@ -177,7 +218,7 @@ class KNearestMixin:
         Their other columns are ignored. With X=None, each training row is predicted without itself.
         A Dask collection gives a lazy result, partitioned as it is.
         """
-        return predictions(self._fitted(), X)
+        return self._answer(X, Model.predictions)
 
     def predict_path(self, X: Any, ks: Iterable[int]) -> Floats:
         """Predictions for several k from one search, with shape (queries, ks[, targets]).
@@ -187,7 +228,8 @@ class KNearestMixin:
         >>> model.predict_path([[3.2]], [1, 2, 3])
         array([[5. , 5.5, 8. ]])
         """
-        return self._fitted().predict_path(X, listed_ks(ks))
+        wanted = listed_ks(ks)
+        return self._answer(X, partial(Model.path, ks=wanted), wanted)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
         """Bounds that hold a new target with probability `level`: (queries, 2[, targets]).
@@ -195,9 +237,9 @@ class KNearestMixin:
         They are conformal, calibrated on held-out rows at the first call, and wider where the
         neighbors disagree.
         """
-        from knnreg.tuning.intervals import predict_interval
-
-        return predict_interval(self._fitted(), X, level)
+        model = self._fitted()
+        ask = model.intervals(level, model.queries(None) if X is None else None)
+        return self._answer(X, ask, ["lower", "upper"])
 
     def explain(
         self, query: Any, ks: int | Iterable[int] | None = None, target: int | str = 0
@@ -207,9 +249,10 @@ class KNearestMixin:
         The row may be a list, a dict by column name, or a table with one row. If there are
         several targets, `target` is the name or position of the one to explain.
         """
-        from knnreg.explain.working import explain
+        from knnreg.explain.explainer import explain
+        from knnreg.render.explanation import Explanation
 
-        return explain(self._fitted(), query, ks, target)
+        return Explanation(**vars(explain(self._fitted(), self._profile, query, ks, target)))
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -219,10 +262,14 @@ class KNearestMixin:
         With X=None the queries are the training rows, and none is its own neighbor.
         """
         model = self._fitted()
-        found = k_nearest(
-            model, X, model.settings.n_neighbors if n_neighbors is None else n_neighbors
+        k, counts = (
+            model.settings.n_neighbors if n_neighbors is None else n_neighbors,
+            model.data.counts,
         )
-        return found if return_distance else found[1]
+        rows = model.index.size - (0 if counts is None else int(np.count_nonzero(counts == 0)))
+        check_k(k, rows, rows, X is None)
+        distances, found = model.answer(model.queries(X), lambda _: k_nearest(int(k))).required()
+        return (distances, found) if return_distance else found
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
@@ -231,24 +278,16 @@ class KNearestMixin:
         check_mode(mode)
         distances, rows = self.kneighbors(X, n_neighbors)
         bounds = np.arange(0, rows.size + 1, rows.shape[1])
-        return graph(mode, distances.ravel(), rows.ravel(), bounds, len(self._fitted().data))
+        return graph(mode, distances.ravel(), rows.ravel(), bounds, self._fitted().index.size)
 
 
-def predictions(model: Model, X: Any) -> Any:
-    if not hasattr(X, "__dask_graph__"):
-        return model.predict(X)
-    from knnreg.distributed.cluster import predict
-
-    return predict(model, X)
-
-
-def _own_parameters(estimator: type) -> list[str]:
+def _own_parameters(estimator: Any) -> list[str]:
     """Those of the first class of ours, since a user's subclass may have others."""
     ours: Any = next(kind for kind in estimator.__mro__ if kind.__module__.startswith("knnreg."))
     return ours._get_param_names()
 
 
-_parameters: Callable[[Any], list[str]] = cache(_own_parameters)
+_parameter_names: Callable[[Any], list[str]] = cache(_own_parameters)
 
 
 def check_mode(mode: str) -> None:

@@ -16,29 +16,18 @@ from knnreg.arrays import Floats
 from knnreg.errors import DataError, SettingError
 from knnreg.estimators.base import KNearestMixin, NeighborsRegressor
 from knnreg.estimators.neighbors import KNeighborsRegressor
-from knnreg.settings import Settings, is_whole, require_one_of
+from knnreg.estimators.results import results_table
+from knnreg.io.model_file import Saved
+from knnreg.settings import is_whole, require_one_of
 from knnreg.tables.cells import coded
 from knnreg.tables.dataset import Dataset, Examples, read_dataset
 from knnreg.tables.pairing import check_row_order
 from knnreg.tables.table import as_columns
 from knnreg.tuning import folds
-from knnreg.tuning.assessment import Assessment, Assessor
-from knnreg.tuning.plan import Plan, candidates
+from knnreg.tuning.assessment import Assessment
+from knnreg.tuning.plan import Plan
 from knnreg.tuning.scores import ROW_SCORES, Scoring
-from knnreg.tuning.tuner import Result, Tuned, tune
-
-FIXED = (
-    "algorithm",
-    "categorical",
-    "column_weights",
-    "cyclic",
-    "geographic",
-    "metric_params",
-    "missing",
-    "n_jobs",
-    "recall",
-    "ties",
-)
+from knnreg.tuning.tuner import Tuned, tune
 
 
 class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
@@ -80,7 +69,7 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         `GridSearchCV`, `best_params_` omits fixed settings such as `scale`: to fit the same model
         to other rows, clone `best_estimator_`.
     column_weights_ : ndarray
-        Each column's share of the distance between two typical rows.
+        Each column's share of the distance between two typical rows. A place has two halves.
     cv_results_ : dict
         With the keys of `GridSearchCV`, and "sem_test_score", the standard error. These scores
         made the choice, so the best of them flatters it.
@@ -130,7 +119,7 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
 
         In validation, rows with the same value in `groups` never predict each other.
         """
-        plan = self._plan()
+        plan = Plan.of(self._parameters() | {"scoring": self._scoring()})
         examples = Examples(X, y, sample_weight, exposure)
         if groups is not None:
             check_row_order(examples._asdict() | {"groups": groups})
@@ -145,19 +134,15 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         splits = self._splits(data, X, groups)
         if groups is None and (caution := folds.copies_caution(data)):
             warnings.warn(f"{caution} Drop the copies, or pass groups.", stacklevel=2)
-        tuned = tune(data, plan, splits)
-        tuned.model.notes["assessment"] = Assessor(data, plan, splits)
-        return self._adopt_tuned(tuned)
+        return self._adopt_tuned(tune(data, plan, splits))
 
     def assess(self) -> Assessment:
         """Honest errors of this model and of two baselines, from rows held out of the whole tuning.
 
         The first call repeats the tuning up to five times. Intervals are calibrated on these rows.
         """
-        notes = self._fitted().notes
-        if "assessment" not in notes:
-            raise DataError("This model was saved with too few rows to hold some out.")
-        return notes["assessment"]()
+        self._fitted()
+        return self._tuned.assessment()
 
     @property
     def best_score_(self) -> float:
@@ -166,7 +151,7 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
 
     def _adopt_tuned(self, tuned: Tuned) -> Self:
         model, self._tuned, self.best_index_ = tuned.model, tuned, tuned.best
-        self.cv_results_ = _as_table(
+        self.cv_results_ = results_table(
             tuned.results,
             by_split=not isinstance(self.cv, str | LeaveOneOut)
             or len(tuned.results[0].by_fold) > 1,
@@ -174,32 +159,18 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         self.best_params_ = self.cv_results_["params"][tuned.best]
         self.best_estimator_ = KNeighborsRegressor._holding(model)
         self.n_neighbors_ = model.settings.n_neighbors
-        self.column_weights_ = model.locator.importance()
+        encoder = model.index.encoder
+        self.column_weights_ = encoder.fields.halved(encoder.shares(model.data))
         return self._adopt(model)
 
-    def _plan(self) -> Plan:
-        for name in ("max_queries", "random_state"):
-            value, least = getattr(self, name), int(name == "max_queries")
-            if value is not None and not (is_whole(value) and value >= least):
-                raise SettingError(
-                    f"{name} must be a whole number, {least} or more; got {value!r}."
-                )
-        metrics = candidates("metric", self.metric)
-        base = Settings(metric=metrics[0], **{name: getattr(self, name) for name in FIXED})
-        schemes = None if self.weights is None else candidates("weights", self.weights)
-        return Plan(
-            base,
-            ks=None if self.n_neighbors is None else candidates("n_neighbors", self.n_neighbors),
-            schemes=schemes,
-            metrics=metrics,
-            ps=None if self.p is None else candidates("p", self.p),
-            scales=candidates("scale", self.scale),
-            learn=bool(self.learn),
-            scoring=self._scoring(),
-            one_standard_error=bool(self.one_standard_error),
-            max_queries=self.max_queries,
-            seed=self.random_state or 0,
-        )
+    def _saved(self) -> Saved:
+        model, parameters = self._fitted(), self.get_params(deep=False)
+        # A splitter and a scorer are code. Their work is done, so only a description is kept.
+        if not (isinstance(self.cv, str) or is_whole(self.cv)):
+            parameters["cv"] = "loo" if isinstance(self.cv, LeaveOneOut) else type(self.cv).__name__
+        if callable(self.scoring):
+            parameters["scoring"] = repr(self.scoring)
+        return Saved(model, self._tuned, parameters)
 
     def _scoring(self) -> Scoring:
         if callable(self.scoring):
@@ -273,35 +244,3 @@ class _Scorer:
             each[:, 0] if rows.flat else each for each in (rows.targets.T, predictions)
         )
         return float(self.scorer(_Predicted(predictions), rows.values, y, **weights))
-
-
-def _as_table(results: list[Result], *, by_split: bool) -> dict[str, Any]:
-    """A setting is named if it is k or the weights, or if it differs between candidates."""
-    settings, first = [result.settings for result in results], results[0].settings
-    varying = {name for each in settings for name in each if each[name] != first.get(name)}
-    names = sorted(varying | {"n_neighbors", "weights"})
-    by_fold = np.array([each.by_fold for each in results])
-    means = np.array([each.mean for each in results])
-    table: dict[str, Any] = {
-        "params": [{name: each[name] for name in names if name in each} for each in settings]
-    }
-    for name in names:
-        values = np.fromiter((each.get(name) for each in settings), object, len(settings))
-        mask = [name not in each for each in settings]
-        table[f"param_{name}"] = np.ma.array(
-            values.astype(int) if name == "n_neighbors" else values, mask=mask
-        )
-    if by_split:
-        table |= {f"split{i}_test_score": scores for i, scores in enumerate(by_fold.T)}
-    unmeasured = np.full(len(results), np.nan)
-    errors = np.array([result.error for result in results])
-    return table | {
-        "mean_test_score": means,
-        "std_test_score": np.array([result.deviation for result in results]),
-        "sem_test_score": errors,
-        "rank_test_score": (np.sort(-means).searchsorted(-means) + 1).astype(np.int32),
-        "mean_fit_time": unmeasured,  # one fit and one search serve many candidates
-        "std_fit_time": unmeasured,
-        "mean_score_time": np.array([result.seconds for result in results]),
-        "std_score_time": unmeasured,
-    }

@@ -56,6 +56,8 @@ class KNeighborsRegressor(KNearestMixin, StatedRegressor):
         the neighbors, by an additive model of the whole table, or by both.
     recall : float, default=0.95
         For "hnsw", the share of the true neighbors to find.
+    unexposed : {"keep", "drop"}, default="keep"
+        Whether a row with an exposure of 0 may take one of the k places. Tuning drops such rows.
 
     Attributes
     ----------
@@ -98,5 +100,6 @@ class KNeighborsRegressor(KNearestMixin, StatedRegressor):
         geographic: Any = None,
         adjust: str | Mapping[str, Any] | None = None,
         recall: float = 0.95,
+        unexposed: str = "keep",
     ) -> None:
         self._keep(locals())

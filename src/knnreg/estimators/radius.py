@@ -8,8 +8,9 @@ import numpy as np
 
 from knnreg.arrays import Floats
 from knnreg.errors import SettingError
-from knnreg.estimators.base import StatedRegressor, check_mode, graph, predictions
-from knnreg.nearest import within_radius
+from knnreg.estimators.base import StatedRegressor, check_mode, graph
+from knnreg.model import Model
+from knnreg.neighbors.nearest import within_radius
 from knnreg.segments import Segments
 from knnreg.settings import Settings, check_radius
 
@@ -63,9 +64,13 @@ class RadiusNeighborsRegressor(StatedRegressor):
         check_radius(self.radius)
         return super()._settings()
 
+    def _fitted(self) -> Model:
+        check_radius(self.radius)
+        return super()._fitted()
+
     def predict(self, X: Any) -> Floats:
         """One prediction for each row of X. With X=None, each training row without itself."""
-        results = predictions(self._fitted(), X)
+        results = self._answer(X, Model.predictions)
         if isinstance(results, np.ndarray) and np.isnan(results).any():
             warnings.warn(
                 "One or more samples have no neighbors within specified radius; predicting NaN.",
@@ -85,14 +90,16 @@ class RadiusNeighborsRegressor(StatedRegressor):
         They are always sorted, nearest first. The radius may be one number for each query.
         """
         model = self._fitted()
-        source, radius = model.source(X), self.radius if radius is None else radius
+        queries, radius = model.queries(X), self.radius if radius is None else radius
         if np.ndim(radius):
             radius = np.asarray(radius, np.float64)
-            if radius.shape != (source.size,):
-                raise SettingError(f"radius has shape {radius.shape}, for {source.size:,} queries.")
+            if radius.shape != (queries.size,):
+                raise SettingError(
+                    f"radius has shape {radius.shape}, for {queries.size:,} queries."
+                )
         check_radius(float(radius.min()) if np.ndim(radius) else radius)
-        found = within_radius(model, source, radius)
-        return found if return_distance else found[1]
+        distances, rows = model.answer(queries, lambda _: within_radius(radius)).required()
+        return (distances, rows) if return_distance else rows
 
     def radius_neighbors_graph(
         self,

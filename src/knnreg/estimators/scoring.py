@@ -19,7 +19,7 @@ class PairedScoreMixin(RegressorMixin):  # type: ignore[misc]
             return float(super().score(X, y, sample_weight))
         import dask
 
-        from knnreg.distributed.pairing import paired_partitions
+        from knnreg.cluster.pairing import paired_partitions
 
         lazy = {"X": self.predict(X), "y": y, "sample_weight": sample_weight}
         parts = dask.compute(*paired_partitions(lazy))

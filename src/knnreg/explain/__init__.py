@@ -1,1 +1,1 @@
-"""Shows the working. An `Explanation` is data; it becomes a `document`, and that any format."""
+"""The working behind a prediction, as data. `render` turns it into text and pages."""

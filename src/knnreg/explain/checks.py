@@ -1,32 +1,30 @@
 """What a careful analyst would check before trusting a prediction."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from knnreg.arrays import Floats
 from knnreg.errors import listing
 from knnreg.explain import words
-from knnreg.explain.explanation import Check, Explanation, Position
-from knnreg.explain.parts import pair_with
-from knnreg.explain.profile import CONCENTRATED, FAR, concentration, profile_of
-from knnreg.locators import PointLocator
+from knnreg.explain.profile import CONCENTRATED, FAR, Profile, concentration
+from knnreg.explain.working import Check, Position, Working
 from knnreg.model import Model
-from knnreg.nearest import k_nearest
-from knnreg.sources import Batch, values_source
+from knnreg.neighbors.nearby import Batch
+from knnreg.neighbors.nearest import k_nearest
+from knnreg.neighbors.queries import Queries
 
 EDGE = 0.1  # of the range; a query this near an end, with few rows beyond it, is near the boundary
 FEW_BEYOND = 0.05
 INTERIOR = "interior"
 
 
-def positions_of(model: Model, query: Floats, neighbors: Floats) -> list[Position]:
-    profile, positions = profile_of(model), []
+def positions_of(profile: Profile, query: Floats, neighbors: Floats) -> list[Position]:
+    positions = []
     for j in profile.numeric:
         value = query[j]
-        low = profile.extent.low[j]
-        high = profile.extent.high[j]
+        low = profile.index.summary.extent.low[j]
+        high = profile.index.summary.extent.high[j]
         ordered = profile.sorted_sample[:, j]
         if np.isnan(value) or np.isnan(low):
             continue
@@ -47,7 +45,7 @@ def positions_of(model: Model, query: Floats, neighbors: Floats) -> list[Positio
     return positions
 
 
-def checks_of(model: Model, explanation: Explanation, batch: Batch, target: int) -> Iterator[Check]:
+def checks_of(profile: Profile, explanation: Working, batch: Batch, target: int) -> Iterator[Check]:
     step, rows, schema = explanation.steps[-1], explanation.listing, explanation.schema
     targets = rows.targets[step.places]
     low, high, mean = (
@@ -70,7 +68,7 @@ def checks_of(model: Model, explanation: Explanation, batch: Batch, target: int)
         )
     yield from _position_checks(explanation)
     for j in explanation.unseen:
-        if j in profile_of(model).counting:
+        if j in profile.counting:
             yield Check(
                 "unseen",
                 True,
@@ -79,24 +77,19 @@ def checks_of(model: Model, explanation: Explanation, batch: Batch, target: int)
             )
     if gaps := [schema.title(j) for j in np.flatnonzero(np.isnan(explanation.query))]:
         yield Check("missing", False, f"The query has no value for {listing(gaps)}.")
-    yield from _distance_checks(model, explanation, batch)
-    if swamping := profile_of(model).swamping():
-        yield Check(
-            "swamping", True, f"{swamping[0]} {_under_scaling(model, explanation, batch, target)}"
-        )
+    yield from _distance_checks(profile, explanation, batch)
+    if swamping := profile.swamping():
+        if len(profile.index.data) == profile.index.size:
+            swamping += " " + _under_scaling(profile.min_max_scaled, explanation, batch, target)
+        yield Check("swamping", True, swamping)
 
 
-def _position_checks(explanation: Explanation) -> Iterator[Check]:
+def _position_checks(explanation: Working) -> Iterator[Check]:
     schema, positions, k = explanation.schema, explanation.positions, explanation.steps[-1].k
     edges = [each for each in positions if each.verdict != INTERIOR]
     if positions and not edges:
-        yield Check(
-            "position",
-            False,
-            "The query is interior: well within the training range"
-            + " of every column" * (len(positions) > 1)
-            + ".",
-        )
+        span = "range of every column" if len(positions) > 1 else "range"
+        yield Check("position", False, f"The query is interior: well within the training {span}.")
     # Neighbors that all share the query's value lie on neither side, so nothing can bias them.
     edges = [each for each in edges if each.below or each.above]
     for verdict in dict.fromkeys(each.verdict for each in edges):
@@ -116,10 +109,8 @@ def _position_checks(explanation: Explanation) -> Iterator[Check]:
         yield Check("outside" if outside else "boundary", outside or len(positions) < 6, text)
 
 
-def _distance_checks(model: Model, explanation: Explanation, batch: Batch) -> Iterator[Check]:
-    profile = profile_of(model)
+def _distance_checks(profile: Profile, explanation: Working, batch: Batch) -> Iterator[Check]:
     nearest = float(explanation.listing.distances[0])
-    locator = model.locator
     usual = profile.usual_distance
     if nearest > FAR * usual > 0:
         yield Check(
@@ -128,24 +119,15 @@ def _distance_checks(model: Model, explanation: Explanation, batch: Batch) -> It
             f"The neighbors are unusually far: the nearest is at {words.number(nearest)}, while "
             f"nearly every training row has another within {words.number(usual)}.",
         )
-    elif (
-        isinstance(locator, PointLocator)
-        and profile.sample_points is not None
-        and len(model.data) >= 20
-    ):
-        typical = profile.typical_distance(pair_with(locator, batch.queries, profile.sample_points))
+    elif batch.encoder.geometry is not None and profile.index.size >= 20:
+        typical = profile.typical_distance(batch.points)
         if nearest > CONCENTRATED * typical > 0 and len(profile.counting) > 3:
             yield Check("concentration", True, concentration(nearest / typical))
 
 
-def _under_scaling(model: Model, explanation: Explanation, batch: Batch, target: int) -> str:
-    if "scaled" not in model.notes:
-        settings = replace(
-            model.settings, scale="minmax", adjust=None, algorithm="auto", ties="average"
-        )
-        model.notes["scaled"] = Model.fit(model.data, settings)
-    scaled, data, step = model.notes["scaled"], model.data, explanation.steps[-1]
-    row = int(k_nearest(scaled, values_source(batch.values), 1)[1][0, 0])
+def _under_scaling(scaled: Model, explanation: Working, batch: Batch, target: int) -> str:
+    data, step, query = scaled.data, explanation.steps[-1], Queries.of(batch.values)
+    row = int(scaled.index.map(query, k_nearest(1)).arrays[1][0, 0])
     before = words.typed(explanation.listing.targets[0])
     after = words.typed(data.targets[target, row])
     if (row if data.positions is None else data.positions[row]) == explanation.listing.rows[0]:
@@ -155,9 +137,7 @@ def _under_scaling(model: Model, explanation: Explanation, batch: Batch, target:
             f"Min-max scaling moves the nearest row from {explanation.target} {before} to {after}"
         )
     if step.k > 1 and step.adjustments is None:
-        prediction = scaled.means(
-            values_source(batch.values),
-            [model.settings.weighting._replace(k=step.k, ties="average")],
-        )
+        scaled = scaled.restated(n_neighbors=step.k, weights=explanation.settings.weights)
+        (prediction,) = scaled.answer(query, Model.predictions).arrays
         text += f", and gives {words.number(float(prediction.ravel()[target]))} for k = {step.k}"
     return text + "."

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from knnreg.errors import counted
-from knnreg.geometry.space import Geometry
-from knnreg.locators import PointLocator
 from knnreg.model import Model
 
 DISTANCES = {1: "Manhattan", 2: "Euclidean", math.inf: "Chebyshev"}
@@ -66,17 +64,13 @@ def cell(value: Any) -> str:
     return typed(value) if isinstance(value, float) else str(value)
 
 
-def geometry_of(model: Model) -> Geometry | None:
-    return model.locator.geometry if isinstance(model.locator, PointLocator) else None
-
-
 def distance_name(model: Model) -> str:
     settings, recipe = model.settings, model.settings.recipe
     if not isinstance(settings.metric, str):
         return "custom"
     if recipe and recipe.scaled and not (recipe.shared or recipe.squared):
         name = DISTANCES.get(settings.power, f"Minkowski (p = {settings.power:g})")
-        return f"learned {name}" if settings.metric == "learned" else name
+        return f"learned {name}" if settings.lensed else name
     return (
         settings.metric.capitalize()
         if settings.metric in ("gower", "hamming", "mahalanobis")
@@ -84,9 +78,13 @@ def distance_name(model: Model) -> str:
     )
 
 
-def describe(model: Model, ks: Sequence[int] | None = None, rows: int | None = None) -> str:
+def describe(model: Model, ks: Sequence[int] | None = None) -> str:
     """The settings in one line."""
-    settings, geometry, adjust = model.settings, geometry_of(model), model.settings.adjustment
+    settings, geometry, adjust = (
+        model.settings,
+        model.index.encoder.geometry,
+        model.settings.adjustment,
+    )
     reach = f"k = {', '.join(map(str, ks or [settings.n_neighbors]))}"
     parts = [reach if settings.radius is None else f"radius {settings.radius:g}"]
     scheme = {"distance": "inverse-distance"}.get(str(settings.weights), settings.weights)
@@ -94,23 +92,19 @@ def describe(model: Model, ks: Sequence[int] | None = None, rows: int | None = N
         f"{scheme if isinstance(scheme, str) else 'custom'} weights",
         f"{distance_name(model)} distance",
     ]
-    if geometry and geometry.recipe.scaled and settings.metric != "learned":
+    if geometry and geometry.recipe.scaled and not settings.lensed:
         parts.append(SCALINGS[geometry.scale])
     if adjust.active:
-        ways = ["an additive trend"] * bool(adjust.additive) + ["local slopes"] * bool(
-            adjust.linear
-        )
+        named = {"an additive trend": adjust.additive, "local slopes": adjust.linear}
+        ways = [name for name, used in named.items() if used]
         parts.append(f"neighbors adjusted by {' and '.join(ways)}")
     counts = model.data.counts
     if counts is not None and (counts**2 != counts).any():  # beyond 0 and 1
         parts.append("rows repeated by their counts")
-    parts += ["neighbors weighted by exposure"] * (model.data.exposure is not None)
+    if model.data.exposure is not None:
+        parts.append("neighbors weighted by exposure")
     if settings.radius is None:
         parts.append(TIES[settings.ties])
-    if settings.algorithm == "hnsw":
-        parts.append(f"approximate search with recall {model.locator.searcher.recall:.3f}")  # type: ignore[attr-defined]
-    return ", ".join([*parts, counted(rows or len(model.data), "training row")])
-
-
-def target_name(model: Model, target: int = 0) -> str:
-    return model.data.target_name(target)
+    if model.index.recall is not None:
+        parts.append(f"approximate search with recall {model.index.recall:.3f}")
+    return ", ".join([*parts, counted(model.index.size, "training row")])

@@ -37,8 +37,9 @@ class GapCodes:
     def refuse_unstated(self, sheet: Sheet, column: str, cells: Cells) -> None:
         if "none" in map(str.casefold, self.stated) or not _holds_numbers(cells):
             return
+        sample = np.unique(cells[:: -(-len(cells) // SAMPLE)])
         for end in (np.fmin.reduce(cells), np.fmax.reduce(cells)):
-            if _is_code(end, cells):
+            if _is_code(end, cells, sample):
                 rows, code = np.flatnonzero(cells == end), _spelled(end)
                 raise DataError(
                     f"{sheet.name_cell(int(rows[0]), column)}: {code} is in {len(rows):,} rows, "
@@ -56,25 +57,25 @@ def _spelled(value: np.number) -> str:
     return str(value).removesuffix(".0")
 
 
-def _is_code(end: np.number, cells: Array) -> bool:
+def _is_code(end: np.number, cells: Array, sample: Array) -> bool:
     """One end of a column's range is a code if it is repeated, not 0, and far from the rest."""
     if end == 0 or not np.isfinite(end):
         return False
-    sample = _others(end, cells[:: -(-len(cells) // SAMPLE)])
-    if len(sample) > 1 and not _is_far(end, sample):
+    some = _others(end, sample)
+    if len(some) > 1 and not _is_far(end, some):
         return False
     if np.count_nonzero(cells == end) < 2:
         return False
-    others = _others(end, cells)
+    others = _others(end, np.unique(cells))
     if len(others) < (2 if _looks_like_a_code(end, others) else 5):
         return False
     # Among a few values, as in a designed experiment, the gap must also dwarf their steps.
     return _is_far(end, others) and np.abs(others - end).min() > 4 * np.median(np.diff(others))
 
 
-def _others(end: np.number, cells: Array) -> Floats:
+def _others(end: np.number, distinct: Array) -> Floats:
     """The other values, in order. 998 may stand beside 999, and -999 opposite: they are no help."""
-    others = np.unique(cells[np.isfinite(cells) & (cells != end)])
+    others = distinct[np.isfinite(distinct) & (distinct != end)]
     if len(others) > 3 and NINES.fullmatch(_spelled(end)):
         others = np.delete(others, [i for i in (0, -1) if NINES.fullmatch(_spelled(others[i]))])
     return others.astype(float)

@@ -10,46 +10,42 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knnreg.adjustment.learned import Learned, Refit
-from knnreg.adjustment.lens import Warp
 from knnreg.adjustment.link import Link
 from knnreg.adjustment.slopes import Axes, Winsor
 from knnreg.adjustment.terms import Term
 from knnreg.adjustment.trend import Trend
-from knnreg.errors import MissingExtraError
+from knnreg.distance.lens import Warp
+from knnreg.errors import MissingExtraError, SettingError
+from knnreg.intervals.conformal import Calibration
+from knnreg.intervals.widths import FEATURES
 from knnreg.io.container import damaged, read_document, write_document
 from knnreg.model import Model
-from knnreg.prediction.weights import Weighting
+from knnreg.neighbors.index import LocalIndex
+from knnreg.neighbors.queries import Queries
 from knnreg.settings import Settings
-from knnreg.sources import values_source
 from knnreg.tables.columns import KINDS, Column
 from knnreg.tables.dataset import Dataset
 from knnreg.tables.schema import Schema
 from knnreg.tables.sparse import read_sparse
 from knnreg.tables.table import is_sparse
 from knnreg.tuning.assessment import Assessment, Errors
-from knnreg.tuning.intervals import Evidence
-from knnreg.tuning.tuner import Result, Tuned
-from knnreg.tuning.widths import SIGNS
+from knnreg.tuning.selection import Result
+from knnreg.tuning.tuner import Tuned
 
-SETTINGS = [
-    "adjust",
-    "algorithm",
-    "categorical",
-    "column_weights",
-    "cyclic",
-    "geographic",
-    "metric",
-    "metric_params",
-    "missing",
-    "n_jobs",
-    "n_neighbors",
-    "p",
-    "radius",
-    "recall",
-    "scale",
-    "ties",
-    "weights",
-]
+SETTINGS = (
+    *("n_neighbors", "radius", "weights", "ties", "n_jobs", "algorithm", "recall", "adjust"),
+    *("metric", "p", "metric_params", "scale", "missing", "unexposed"),
+    *("categorical", "column_weights", "cyclic", "geographic"),
+)
+# These are saved as lists, in this order.
+LAYOUTS: dict[Any, tuple[str, ...]] = {
+    Link: ("power", "shift", "unit", "low", "high"),
+    Term: ("knots", "is_category", "period"),
+    Warp: ("column", "knots", "heights"),
+    Winsor: ("low", "high", "center", "deviation"),
+    Errors: ("rmse", "mae", "r2"),
+    Result: ("settings", "by_fold", "mean", "deviation", "error", "seconds"),
+}
 ROW_DATA = ("targets", "flat", "target_names", "counts", "exposure", "labels", "positions")
 
 
@@ -59,8 +55,18 @@ class Saved(NamedTuple):
     parameters: dict[str, Any] | None = None  # of the estimator, where they are not the settings
 
 
+def _listed(record: Any) -> list[Any]:
+    return [getattr(record, name) for name in LAYOUTS[type(record)]]
+
+
+def _record(kind: Any, listed: Sequence[Any]) -> Any:
+    return kind(**dict(zip(LAYOUTS[kind], listed, strict=True)))
+
+
 def save_model(saved: Saved, path: str | os.PathLike[str]) -> None:
     model, tuned, data = saved.model, saved.tuned, saved.model.data
+    if not isinstance(model.index, LocalIndex):
+        raise SettingError("A sharded model cannot be saved: no one machine holds its rows.")
     values, columns = data.values, data.schema.columns
     if is_sparse(values):
         columns = ()
@@ -85,26 +91,26 @@ def save_model(saved: Saved, path: str | os.PathLike[str]) -> None:
 
 def _learned_document(learned: Learned) -> dict[str, Any]:
     return {
-        "links": [list(link) for link in learned.links],
-        "terms": [list(term) for term in learned.trends[0].terms] if learned.trends else [],
+        "links": [_listed(link) for link in learned.links],
+        "terms": [_listed(term) for term in learned.trends[0].terms] if learned.trends else [],
         "trends": [[trend.heights, trend.mean] for trend in learned.trends],
-        "warps": [list(warp) for warp in learned.warps],
-        "axes": [learned.axes.columns, list(learned.axes.winsor), learned.axes.matrix],
+        "warps": [_listed(warp) for warp in learned.warps],
+        "axes": [learned.axes.columns, _listed(learned.axes.winsor), learned.axes.matrix],
     }
 
 
 def _tuning_document(tuned: Tuned) -> dict[str, Any]:
     assessment = tuned.assessment_if_possible()
     return {
-        "results": [list(result) for result in tuned.results],
+        "results": [_listed(result) for result in tuned.results],
         "best": tuned.best,
         "scoring": tuned.scoring,
         "assessment": assessment
         and {
-            "evidence": [assessment.evidence.signs, assessment.evidence.truths],
+            "evidence": [assessment.calibration.features, assessment.calibration.rows.targets.T],
             "score": assessment.score,
             "errors": [
-                list(each) for each in (assessment.tuned, assessment.textbook, assessment.mean)
+                _listed(each) for each in (assessment.tuned, assessment.textbook, assessment.mean)
             ],
         },
     }
@@ -128,44 +134,36 @@ def load_model(path: str | os.PathLike[str]) -> Saved:
 
 
 def _read(document: dict[str, Any]) -> Saved:
-    settings = Settings(**{name: document["settings"][name] for name in SETTINGS})
+    given = {"unexposed": "drop" if document["tuning"] else "keep"} | document["settings"]
+    settings = Settings(**{name: given[name] for name in SETTINGS})
     data = _read_data(document, gaps=settings.reading.gaps)
     learned = document["learned"] and _read_learned(document["learned"], data, settings)
     model, tuning = Model.fit(data, settings, learned=learned), document["tuning"]
     if learned:  # whatever is amiss in what was learned shows now, not at some later prediction
-        trial = values_source(data.values[:1])
-        trial.lenient = True
-        model.means(trial, [Weighting(1, "uniform")])
+        trial = model.restated(n_neighbors=1, weights="uniform", ties="average")
+        trial.answer(Queries.of(data.values[:1]), Model.predictions)
     if tuning is None:
         return Saved(model, None, document["parameters"])
-    if given := tuning["assessment"]:
-        signs, truths = given["evidence"]
-        _require(
-            signs.shape == (len(truths), len(data.targets), SIGNS)
-            and truths.shape == signs.shape[:2],
-            "calibration",
-        )
-        model.notes["assessment"] = Assessment(
-            Evidence(signs, truths), given["score"], *(Errors(*each) for each in given["errors"])
-        )
+    assessment = tuning["assessment"] and _read_assessment(tuning["assessment"], data)
     results = [
-        Result(dict(each), by_fold, *map(float, rest)) for each, by_fold, *rest in tuning["results"]
+        _record(Result, [dict(each), by_fold, *map(float, rest)])
+        for each, by_fold, *rest in tuning["results"]
     ]
-    _require(
-        len(
-            {
-                (each.by_fold.shape, each.by_fold.ndim, type(each.settings["n_neighbors"]))
-                for each in results
-            }
-        )
-        == 1,
-        "scores",
-    )
+    forms = {(each.by_fold.shape, type(each.settings["n_neighbors"])) for each in results}
+    _require(len(forms) == 1, "scores")
     _require(all(each.settings.keys() <= set(SETTINGS) for each in results), "candidates")
     _require(results[tuning["best"]].settings["n_neighbors"] == settings.n_neighbors, "tuning")
-    return Saved(
-        model, Tuned(model, results, tuning["best"], str(tuning["scoring"])), document["parameters"]
-    )
+    tuned = Tuned(model, results, tuning["best"], str(tuning["scoring"]), assessment or None)
+    return Saved(tuned.model, tuned, document["parameters"])
+
+
+def _read_assessment(document: dict[str, Any], data: Dataset) -> Assessment:
+    features, actual = document["evidence"]
+    shape = len(actual), len(data.targets)
+    _require(features.shape == (*shape, FEATURES) and actual.shape == shape, "calibration")
+    calibration = Calibration(features, Dataset(data.schema, None, actual.T))
+    errors = [_record(Errors, each) for each in document["errors"]]
+    return Assessment(calibration, document["score"], *errors)
 
 
 def _require(condition: Any, part: str) -> None:
@@ -224,8 +222,8 @@ def _read_data(document: dict[str, Any], *, gaps: bool) -> Dataset:
 
 
 def _read_learned(document: dict[str, Any], data: Dataset, settings: Settings) -> Learned:
-    links = [Link(*link) for link in document["links"]]
-    terms = [Term(*term) for term in document["terms"]]
+    links = [_record(Link, link) for link in document["links"]]
+    terms = [_record(Term, term) for term in document["terms"]]
     trends: Sequence[Trend] = [
         Trend(links[i], terms, heights, mean, Refit(data, settings, i, links[i].power))
         for i, (heights, mean) in enumerate(document["trends"])
@@ -240,6 +238,6 @@ def _read_learned(document: dict[str, Any], data: Dataset, settings: Settings) -
     return Learned(
         links,
         trends,
-        [Warp(*warp) for warp in document["warps"]],
-        Axes(columns, Winsor(*winsor), matrix),
+        [_record(Warp, warp) for warp in document["warps"]],
+        Axes(columns, _record(Winsor, winsor), matrix),
     )

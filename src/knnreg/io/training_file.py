@@ -72,6 +72,7 @@ class TrainingFile:
     data: Dataset
     extras: dict[str, Cells]  # the columns that make folds
     labels: list[str]  # the columns that were taken for row labels
+    categorical: list[str]  # those that were named as categories, or taken for codes
 
     def name_row(self, row: int) -> str:
         return self.sheet.name_row(int(self.rows[row]))
@@ -136,7 +137,9 @@ def read_training(
         positions=None if len(rows) == len(sheet) else rows,
     )
     extras = {name: columns[name][rows] for name in (roles.groups, roles.time) if name is not None}
-    return TrainingFile(sheet, roles, table("query", names), rows, data, extras, labels)
+    return TrainingFile(
+        sheet, roles, table("query", names), rows, data, extras, labels, categorical
+    )
 
 
 def _candidates(sheet: Sheet, roles: Roles, numbers: list[str]) -> tuple[list[str], list[str]]:

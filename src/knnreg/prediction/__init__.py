@@ -1,1 +1,1 @@
-"""Neighborhoods become predictions: tie shares, times weights, then a weighted mean."""
+"""Neighbors become `comparables`: tie shares, times weights. Every statistic reads those."""

@@ -5,23 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from knnreg.arrays import Floats
-from knnreg.prediction.neighbors import Neighbors
+from knnreg.neighbors.nearby import Nearby
 from knnreg.prediction.ties import cut
-from knnreg.prediction.weights import Context, Weighting, scheme_weights
+from knnreg.prediction.weights import Weighting, scheme_weights
 
 
-def can_run(weighting: Weighting, context: Context) -> bool:
+def can_run(weighting: Weighting, nearby: Nearby) -> bool:
     by_distance_alone = weighting.scheme in ("uniform", "distance")
-    return by_distance_alone and weighting.ties in ("average", "all") and context.exposure is None
+    return (
+        by_distance_alone and weighting.ties in ("average", "all") and nearby.rows.exposure is None
+    )
 
 
-def running_means(
-    found: Neighbors, ks: Sequence[int], weighting: Weighting, context: Context, targets: Floats
-) -> Floats:
+def running_means(nearby: Nearby, ks: Sequence[int], weighting: Weighting) -> Floats:
     """With shape (queries, ks, targets). Equal to `weigh` and `weighted_mean`, but for rounding."""
+    found = nearby.neighbors
     segments, at = found.segments, cut(found, np.array(ks)[:, None])
     share = np.where(at.contested, at.s / at.t, 1.0) if weighting.ties == "average" else 1.0
-    weights = scheme_weights(found, found, weighting, context)
+    weights = scheme_weights(nearby, found, weighting)
     if found.counts is not None:
         weights *= found.counts / segments.spread(segments.sum(weights * found.counts))
 
@@ -32,7 +33,7 @@ def running_means(
         return nearer - running.take(segments.starts) + share * (running.take(at.stop) - nearer)
 
     total_weights, means = totals(weights), []
-    for each in targets:
+    for each in nearby.rows.targets:
         nearest = each.take(found.ids.take(segments.starts))
         offsets = each.take(found.ids) - segments.spread(nearest)
         means.append(nearest + totals(weights * offsets) / total_weights)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from knnreg.arrays import Floats
-from knnreg.prediction.mean import weighted_mean
+from knnreg.neighbors.mean import weighted_mean
 from knnreg.segments import Segments
 
 
@@ -33,9 +33,3 @@ def root_mean_square(segments: Segments, deviations: Floats, weights: Floats | N
     largest = segments.reduce(np.maximum, np.abs(deviations))
     scaled = deviations / segments.spread(np.where(largest > 0, largest, 1))
     return largest * np.sqrt(weighted_mean(segments, scaled * scaled, weights))
-
-
-def standard_deviation(segments: Segments, targets: Floats, weights: Floats | None) -> Floats:
-    """Of the population: the weights divide, with no correction for their number."""
-    means = weighted_mean(segments, targets, weights)
-    return root_mean_square(segments, targets - segments.spread(means), weights)

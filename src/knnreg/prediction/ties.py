@@ -1,14 +1,13 @@
 """Who holds the k places, when t rows tie for the last s of them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from knnreg.arrays import Array, Floats, Ints
 from knnreg.errors import TieError, counted, listing
-from knnreg.prediction.neighbors import Neighbors
+from knnreg.neighbors.nearby import Nearby
+from knnreg.neighbors.neighbors import Neighbors
 from knnreg.segments import FULL
 
 TIE_RULES = ("average", "all", "first", "error")
@@ -44,7 +43,8 @@ def cut(neighbors: Neighbors, k: Any) -> Cut:
     return Cut(start, stop, k - neighbors.rows_before(start, np.max(k)), t)
 
 
-def choose(neighbors: Neighbors, k: int, rule: str) -> Chosen:
+def choose(nearby: Nearby, k: int, rule: str) -> Chosen:
+    neighbors = nearby.neighbors
     if rule == "first" or neighbors.exactly(k):
         first = neighbors.first(k)
         return Chosen(first, first.counts)
@@ -53,34 +53,25 @@ def choose(neighbors: Neighbors, k: int, rule: str) -> Chosen:
     if rule == "all" or not contested.any():
         return Chosen(chosen, chosen.counts)
     if rule == "error":
-        refuse(neighbors, at)
+        raise _tie_error(nearby, at)
     # Each tied row counts s / t. Multiplying through by t keeps whole numbers whole, and so exact.
     parts = np.column_stack([at.start - neighbors.segments.starts, at.stop - at.start])
     shares = np.where(contested[:, None], np.column_stack([at.t, at.s]), 1.0).repeat(parts.ravel())
     return Chosen(chosen, shares if chosen.counts is None else shares * chosen.counts)
 
 
-@contextmanager
-def naming_targets(targets: Floats, rows: Ints | None = None) -> Iterator[None]:
-    """Completes the message of a tie. Both arrays are indexed by id; `rows` if ids are not rows."""
-    try:
-        yield
-    except TieError as tie:
-        values = [f"{target:.6g}" for target in np.unique(targets[list(tie.rows)])]
-        named = tie.rows if rows is None else rows[list(tie.rows)].tolist()
-        raise TieError(
-            tie.template.replace("{targets}", listing(values)), tie.query, named
-        ) from None
-
-
-def refuse(neighbors: Neighbors, at: Cut) -> None:
-    contested = np.flatnonzero(at.contested)
+def _tie_error(nearby: Nearby, at: Cut) -> TieError:
+    neighbors, contested = nearby.neighbors, np.flatnonzero(at.contested)
     i = contested[neighbors.queries[contested].argmin()]
+    tied = neighbors.ids[at.start[i] : at.stop[i]]
     places = "place" if at.s[i] <= 1 else counted(int(np.ceil(at.s[i])), "place")
-    raise TieError(
-        f"The prediction is not unique: there is a tie at {{query}}. Training {{rows}} tie for the "
-        f"last {places}, at distance {neighbors.distances[at.start[i]]:.6g}, with targets "
-        '{targets}. Set ties to "average", "all" or "first".',
+    targets = listing([f"{target:.6g}" for target in np.unique(nearby.rows.targets[0, tied])])
+    return TieError.worded(
+        lambda name: (
+            "The prediction is not unique: there is a tie at {query}. Training {rows} tie for the "
+            f"last {places}, at distance {neighbors.distances[at.start[i]]:.6g}, with targets "
+            f'{targets}. Set {name("ties")} to "average", "all" or "first".'
+        ),
         int(neighbors.queries[i]),
-        neighbors.ids[at.start[i] : at.stop[i]].tolist(),
+        nearby.row_numbers(tied).tolist(),
     )

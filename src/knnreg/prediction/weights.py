@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnreg.arrays import Floats, Ints
+from knnreg.arrays import Floats
 from knnreg.errors import NoExposureError, SettingError
-from knnreg.prediction.neighbors import Neighbors
+from knnreg.neighbors.nearby import Nearby
+from knnreg.neighbors.neighbors import Neighbors
 from knnreg.prediction.ties import Chosen, choose
 from knnreg.segments import Segments
 
@@ -50,33 +51,24 @@ class Weighting(NamedTuple):
         return self.k + (isinstance(self.scheme, str) and self.scheme in KERNELS)
 
 
-class Context(NamedTuple):
-    """What a weight may depend on, beyond the neighbors' distances."""
-
-    predictors: Callable[[Ints], Ints]  # how many columns count, for these queries
-    exposure: Floats | None  # by id
-
-
-def weigh(found: Neighbors, weighting: Weighting, context: Context) -> Chosen:
+def weigh(nearby: Nearby, weighting: Weighting) -> Chosen:
     """The neighbors that count, and their weights, which are relative: they need not sum to 1."""
     if weighting.radius is None:
-        neighbors, weights = choose(found, weighting.k, weighting.ties)
+        neighbors, weights = choose(nearby, weighting.k, weighting.ties)
     else:
-        neighbors, weights = found, found.counts
+        neighbors, weights = nearby.neighbors, nearby.neighbors.counts
     if weighting.scheme != "uniform":
-        by_scheme = scheme_weights(found, neighbors, weighting, context)
+        by_scheme = scheme_weights(nearby, neighbors, weighting)
         weights = by_scheme if weights is None else weights * by_scheme
-    if context.exposure is not None:
-        exposure = context.exposure.take(neighbors.ids)
+    if nearby.rows.exposure is not None:
+        exposure = nearby.rows.exposure.take(neighbors.ids)
         weights = exposure if weights is None else weights * exposure
         if queries := neighbors.queries[neighbors.segments.sum(weights) == 0].tolist():
             raise NoExposureError(NO_EXPOSURE, min(queries), queries)
     return Chosen(neighbors, weights)
 
 
-def scheme_weights(
-    found: Neighbors, chosen: Neighbors, weighting: Weighting, context: Context
-) -> Floats:
+def scheme_weights(nearby: Nearby, chosen: Neighbors, weighting: Weighting) -> Floats:
     k = weighting.k
     scheme = weighting.scheme
     segments = chosen.segments
@@ -92,10 +84,10 @@ def scheme_weights(
     elif callable(scheme):
         weights = _share_places(chosen, _call(scheme, chosen, k))
     elif scheme in KERNELS:
-        h = segments.spread(bandwidths(found, weighting))
+        h = segments.spread(bandwidths(nearby.neighbors, weighting))
         weights = KERNELS[scheme](np.minimum(distances / np.where(h > 0, h, 1.0), 1), k)
     else:
-        predictors = context.predictors(chosen.queries)[:, None]
+        predictors = nearby.batch.encoder.predictors(nearby.batch.points, chosen.queries)[:, None]
         weights = _share_places(chosen, RANK_WEIGHTS[scheme](np.arange(1.0, k + 1), k, predictors))
     vanished = segments.sum(weights) == 0
     if vanished.any():

@@ -1,8 +1,7 @@
 """Shares a job's queries out among threads, in batches of bounded size."""
 
-from collections.abc import Iterator
+from functools import partial
 
-from knnreg.errors import QueryError
 from knnreg.search.contract import Finder, Job
 from knnreg.search.threads import run_tasks
 
@@ -14,16 +13,5 @@ def run_job(job: Job, finder: Finder, threads: int, columns: int) -> None:
     count = job.size
     rounds = -(-count // (threads * max(1, min(BATCH, BATCH_CELLS // columns))))
     size = -(-count // (threads * rounds))
-
-    def answer(start: int) -> Iterator[None]:
-        batch, failure = job.fetch(slice(start, min(start + size, count))), None
-        for found in finder.find(batch.queries, batch.goal):
-            try:
-                job.consume(found, batch)
-            except QueryError as error:  # queries come in any order; the earliest is reported
-                failure = error if failure is None or error.query < failure.query else failure
-            yield
-        if failure:
-            raise failure
-
-    run_tasks(answer, range(0, count, size), threads)
+    batches = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+    run_tasks(partial(job.answer, finder), batches, threads)

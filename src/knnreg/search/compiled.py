@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from knnreg.arrays import Ints
-from knnreg.geometry.space import Queries
-from knnreg.search.contract import Goal, Neighborhoods, Space
+from knnreg.distance.space import QueryPoints
+from knnreg.search.contract import Neighborhoods, Quota, Space
 from knnreg.search.kernels.collector import Candidates
 from knnreg.search.kernels.layout import QUERY_BITS, QUERY_MASK
 from knnreg.search.kernels.radix import DIGIT, radix_sorted
@@ -49,11 +49,11 @@ def in_order(visits: Ints) -> Ints:
 
 
 def refined(
-    space: Space, queries: Queries, goal: Goal, visits: Ints, found: Candidates, room: int
+    space: Space, queries: QueryPoints, quota: Quota, visits: Ints, found: Candidates, room: int
 ) -> Neighborhoods:
     """`room` exceeds the longest list of candidates by two vectors."""
     distances = np.empty(len(found.points))
-    refine(space, goal, queries, visits, found, distances, new_scratch(room))
+    refine(space, quota, queries, visits, found, distances, new_scratch(room))
     size = found.bounds[-1]
     return Neighborhoods(
         visits & QUERY_MASK, Segments(found.bounds), found.points[:size], distances[:size]
@@ -65,14 +65,14 @@ class CompiledFinder(ABC):
     k: int  # about how many points a neighborhood holds
 
     @abstractmethod
-    def start(self, queries: Queries, goal: Goal) -> tuple[Ints, Propose]:
+    def start(self, queries: QueryPoints, quota: Quota) -> tuple[Ints, Propose]:
         """A visit for each query, and the function that answers visits."""
 
     def note_waste(self, candidates: int) -> None:  # noqa: B027
         """Hear how many candidates turned out not to be neighbors."""
 
-    def find(self, queries: Queries, goal: Goal) -> Iterator[Neighborhoods]:
-        visits, propose = self.start(queries, goal)
+    def find(self, queries: QueryPoints, quota: Quota) -> Iterator[Neighborhoods]:
+        visits, propose = self.start(queries, quota)
         visits = in_order(visits)
         room = least_room = room_for(self.k, self.space)
         while len(visits):
@@ -81,7 +81,7 @@ class CompiledFinder(ABC):
             if not answered:  # a large tie
                 room *= 4
                 continue
-            found = refined(self.space, queries, goal, visits[:answered], candidates, room)
+            found = refined(self.space, queries, quota, visits[:answered], candidates, room)
             visits = visits[answered:]
             self.note_waste(proposed - len(found.points) * 5 // 4 - 4 * answered)
             if room > least_room and 16 * proposed < room * answered and answered > 64:

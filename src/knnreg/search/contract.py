@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from knnreg.arrays import Flags, Floats, Ints
-from knnreg.geometry.distance import Metric
-from knnreg.geometry.space import Queries
+from knnreg.distance.minkowski import Metric
+from knnreg.distance.space import QueryPoints
 from knnreg.segments import Segments
 
 ONE_EACH = np.empty(0)
@@ -20,15 +20,24 @@ class Space(NamedTuple):
     metric: Metric
     gappy: Flags  # which coordinates have gaps
 
+    def writable(self) -> "Space":
+        """Numba would compile afresh for arrays that are read-only, as joblib makes large ones."""
+        metric = Metric(self.metric.p, *map(_writable, self.metric[1:]))
+        return Space(_writable(self.points), metric, _writable(self.gappy))
 
-class Goal(NamedTuple):
+
+def _writable(array: Any) -> Any:
+    return array if type(array) is np.ndarray and array.flags.carray else np.array(array, order="C")
+
+
+class Quota(NamedTuple):
     amounts: Floats  # for each query, how many rows to find or, if `by_radius`, how far to look
     by_radius: bool = False
     counts: Floats = ONE_EACH  # the rows at each point, which need not be whole
 
-    def of(self, queries: slice) -> "Goal":
-        """The goal for a range of the queries."""
-        return Goal(np.ascontiguousarray(self.amounts[queries]), self.by_radius, self.counts)
+    def of(self, queries: slice | Ints) -> "Quota":
+        """The quota for some of the queries."""
+        return Quota(np.ascontiguousarray(self.amounts[queries]), self.by_radius, self.counts)
 
 
 class Neighborhoods(NamedTuple):
@@ -45,26 +54,19 @@ class Neighborhoods(NamedTuple):
 
 
 class Finder(Protocol):
-    def find(self, queries: Queries, goal: Goal) -> Iterator[Neighborhoods]:
+    def find(self, queries: QueryPoints, quota: Quota) -> Iterator[Neighborhoods]:
         """Every query's neighborhood, in chunks of bounded size and duration."""
 
 
-class Batch(Protocol):
-    @property
-    def queries(self) -> Queries: ...
-
-    @property
-    def goal(self) -> Goal: ...
-
-
 class Job(NamedTuple):
-    """Queries are fetched, and their neighborhoods consumed, piece by piece on several threads."""
+    """Queries are answered a range at a time, on several threads."""
 
     size: int
-    fetch: Callable[[slice], Batch]  # may hold fewer queries than the slice does
-    consume: Callable[[Neighborhoods, Any], None]  # with the batch that they answer
     k: int  # about how many points each neighborhood holds
+    answer: Callable[[Finder, slice], Iterator[None]]  # yields between chunks, so it can be stopped
+    sample: Callable[[slice], tuple[QueryPoints, Quota]]  # some queries, to try methods on
     n_jobs: int | None = None
+    spare: int = 0  # rows of each quota that must not affect which rows fill the rest
 
 
 class Searcher(Protocol):

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from knnreg.arrays import Floats
-from knnreg.geometry.distance import Pair, distance
-from knnreg.geometry.rounding import Tolerance, absolute_tolerance, reach, relative_tolerance, slack
-from knnreg.geometry.space import Queries
-from knnreg.search.contract import Goal, Neighborhoods, Space
+from knnreg.distance.minkowski import Pair, distance
+from knnreg.distance.rounding import Tolerance, absolute_tolerance, reach, relative_tolerance, slack
+from knnreg.distance.space import QueryPoints
+from knnreg.search.contract import Neighborhoods, Quota, Space
+from knnreg.search.merge import concatenate
 from knnreg.search.selection import Pairs, cutoffs, select, within
 
 PAIRS = 1 << 15  # compared at once, so that the temporaries stay in the cache
+CHUNKS = 16  # handed on together
 
 
 def estimated_seconds(space: Space, queries: int, k: int) -> float:
@@ -25,15 +27,19 @@ def estimated_seconds(space: Space, queries: int, k: int) -> float:
 class Exhaustive:
     space: Space
 
-    def find(self, queries: Queries, goal: Goal) -> Iterator[Neighborhoods]:
+    def find(self, queries: QueryPoints, quota: Quota) -> Iterator[Neighborhoods]:
         step = max(1, PAIRS // len(self.space.points))
-        for start in range(0, len(queries.points), step):
-            chunk = slice(start, start + step)
-            with np.errstate(all="ignore"):
-                found = self._nearest(queries.of(chunk), goal.of(chunk))
-            yield found._replace(queries=found.queries + start)
+        starts = range(0, len(queries.points), step)
+        for first in range(0, len(starts), CHUNKS):
+            parts = []
+            for start in starts[first : first + CHUNKS]:
+                chunk = slice(start, start + step)
+                with np.errstate(all="ignore"):
+                    found = self._nearest(queries.of(chunk), quota.of(chunk))
+                parts.append(found._replace(queries=found.queries + start))
+            yield concatenate(parts)
 
-    def _nearest(self, queries: Queries, goal: Goal) -> Neighborhoods:
+    def _nearest(self, queries: QueryPoints, quota: Quota) -> Neighborhoods:
         rows, metric, _ = self.space
         gappy = len(queries.blanks) > 0
         # The formulas index by coordinate first.
@@ -53,5 +59,5 @@ class Exhaustive:
             return slack(metric, pair, pairs.distances, tolerance._replace(absolute=absolute[of]))
 
         return select(
-            within(table, reach(tolerance, cutoffs(table, goal))), goal, tolerance, slacks
+            within(table, reach(tolerance, cutoffs(table, quota))), quota, tolerance, slacks
         )

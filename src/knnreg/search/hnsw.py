@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knnreg.arrays import Array, Flags, Floats, Ints
+from knnreg.distance.minkowski import NUMBER
+from knnreg.distance.space import QueryPoints
 from knnreg.errors import MissingExtraError, SettingError
-from knnreg.geometry.distance import NUMBER
-from knnreg.geometry.space import Queries
 from knnreg.search.batches import run_job
-from knnreg.search.compiled import refined
-from knnreg.search.contract import Goal, Job, Neighborhoods, Space
-from knnreg.search.kernels.collector import Candidates
+from knnreg.search.contract import Finder, Job, Neighborhoods, Quota, Space
 from knnreg.search.kernels.layout import QUERY_MASK, Router, find_homes
+from knnreg.search.merge import concatenate, merge
 from knnreg.search.planner import Planner
 from knnreg.search.screening import center_and_unit
 from knnreg.search.threads import thread_count
@@ -30,13 +29,6 @@ STEP = 1024  # points added, or queries at an effort of 256, between two chances
 MOST_EFFORT = 8192
 
 
-@dataclass
-class _Exact:
-    queries: Queries
-    goal: Goal
-    positions: Ints
-
-
 def shortlist(k: int) -> int:
     """How many of the graph's nearest are measured exactly."""
     return k + k // 4 + 3
@@ -45,21 +37,21 @@ def shortlist(k: int) -> int:
 class _Trial(NamedTuple):
     """Points that are held out of the graph, and their true distances to the others."""
 
-    queries: Queries
+    queries: QueryPoints
     kth: Floats
     last: Floats  # of a true shortlist
 
     @classmethod
     def of(cls, space: Space, sample: Ints, rest: Ints, k: int) -> "_Trial":
-        queries = Queries(space.points[sample], space.metric.factors[None])
-        goal, distances = (
-            Goal(np.full(len(sample), float(shortlist(k)))),
+        queries = QueryPoints(space.points[sample], space.metric.factors[None])
+        quota, distances = (
+            Quota(np.full(len(sample), float(shortlist(k)))),
             np.empty((2, len(sample))),
         )
         truth = Planner(space._replace(points=space.points[rest]), "auto")
-        for found in _exactly(truth, queries, goal, shortlist(k)):
-            places = found.segments.starts + np.array([[k - 1], [shortlist(k) - 1]])
-            distances[:, found.queries] = found.distances[places]
+        found = _exactly(truth, queries, quota, shortlist(k))
+        places = found.segments.starts + np.array([[k - 1], [shortlist(k) - 1]])
+        distances[:, found.queries] = found.distances[places]
         return cls(queries, *distances)
 
 
@@ -143,10 +135,10 @@ class Graph:
 
     def _calibrate(self, trial: "_Trial", wanted: float) -> None:
         queries, kth, _ = trial
-        goal = Goal(np.full(len(kth), float(self.k)))
+        quota = Quota(np.full(len(kth), float(self.k)))
 
         def recalls(part: slice) -> Floats:
-            found = self.approximately(queries.of(part), goal.of(part), self.k, thread_count(None))
+            found = self.approximately(queries.of(part), quota.of(part), self.k, thread_count(None))
             hits = found.distances <= found.segments.spread(kth[part] * (1 + 1e-12))
             return np.minimum(
                 np.bincount(found.segments.owners(), hits, len(kth[part])) / self.k, 1
@@ -162,7 +154,9 @@ class Graph:
             self.effort += max(1, self.effort // 8)
         self.effort = 0
 
-    def approximately(self, queries: Queries, goal: Goal, k: int, threads: int) -> Neighborhoods:
+    def approximately(
+        self, queries: QueryPoints, quota: Quota, k: int, threads: int
+    ) -> Neighborhoods:
         # Searching for as many results as the effort sets that effort, with no shared state.
         effort = min(max(self.effort, self.effort * k // self.k), len(self.index))
         coordinates = self._coordinates(queries.points)
@@ -174,15 +168,13 @@ class Graph:
             np.int64
         )
         points = keys[np.arange(keys.shape[1]) < counts[:, None]].astype(np.int64)
-        found = Candidates(points, Segments.of_lengths(counts).bounds)
-        return refined(
-            self.exact.space, queries, goal, np.arange(len(counts)), found, shortlist(k) + 64
-        )
+        owners = Segments.of_lengths(counts).owners()
+        return merge(self.exact.space, queries, quota, owners, points)
 
     def run(self, job: Job) -> None:
         if not self.effort:
             return self.exact.run(job)
-        return run_job(job, _Finder(self, job.k, thread_count(job.n_jobs)), 1, len(self.scale))
+        return run_job(job, _Finder(self, job, thread_count(job.n_jobs)), 1, len(self.scale))
 
 
 _searching = threading.Lock()  # usearch keeps one scratch space for each of its own threads
@@ -197,38 +189,51 @@ if hasattr(os, "register_at_fork"):
 @dataclass(frozen=True)
 class _Finder:
     graph: Graph
-    k: int
+    job: Job
     threads: int
 
-    def find(self, queries: Queries, goal: Goal) -> Iterator[Neighborhoods]:
-        left = np.ones(len(goal.amounts), bool)
-        graph, step = self.graph, max(16, STEP * 256 // max(self.graph.effort, self.k))
+    def find(self, queries: QueryPoints, quota: Quota) -> Iterator[Neighborhoods]:
+        left = np.ones(len(quota.amounts), bool)
+        graph, step = self.graph, max(16, STEP * 256 // max(self.graph.effort, self.job.k))
         served = graph.in_order(queries.points, np.flatnonzero(graph.serves(queries.points)))
         for start in range(0, len(served), step):
             some = served[start : start + step]
-            aim = goal._replace(amounts=goal.amounts[some])
-            found = self.graph.approximately(queries.of(some), aim, self.k, self.threads)
+            found = self._nearest(queries.of(some), quota.of(some))
             owners = found.segments.owners()
-            counts = aim.counts[found.points] if len(aim.counts) else None
-            full = np.bincount(owners, counts, len(some)) >= aim.amounts * FULL
+            counts = quota.counts[found.points] if len(quota.counts) else None
+            full = np.bincount(owners, counts, len(some)) >= quota.amounts[some] * FULL
             left[some[full]], kept = False, full[owners]
             segments = Segments.of_lengths(found.segments.lengths[full])
             yield Neighborhoods(some[full], segments, found.points[kept], found.distances[kept])
         if left.any():  # a short result is no answer either, so the exact search gives one
             rest = np.flatnonzero(left)
-            aim = goal._replace(amounts=goal.amounts[rest])
-            for found in _exactly(self.graph.exact, queries.of(rest), aim, self.k):
-                yield found._replace(queries=rest[found.queries])
+            found = _exactly(graph.exact, queries.of(rest), quota.of(rest), self.job.k)
+            yield found._replace(queries=rest[found.queries])
+
+    def _nearest(self, queries: QueryPoints, quota: Quota) -> Neighborhoods:
+        """A wider search finds nearer rows too, so spare rows only ever follow the others."""
+        graph, spare = self.graph, self.job.spare
+        k = max(1, self.job.k - spare)
+        narrow = quota._replace(amounts=quota.amounts - spare)
+        near = graph.approximately(queries, narrow, k, self.threads)
+        if not spare or not len(near.points):
+            return near
+        wide = quota._replace(amounts=quota.amounts + 4 * narrow.amounts)
+        far = graph.approximately(queries, wide, self.job.k + 4 * k, self.threads)
+        cutoffs = near.distances[near.segments.bounds[1:] - 1]
+        beyond = far.distances > far.segments.spread(cutoffs)
+        owners = np.append(near.segments.owners(), far.segments.owners()[beyond])
+        points = np.append(near.points, far.points[beyond])
+        return merge(graph.exact.space, queries, quota, owners, points)
 
 
-def _exactly(planner: Planner, queries: Queries, goal: Goal, k: int) -> list[Neighborhoods]:
-    pieces: list[Neighborhoods] = []
+def _exactly(planner: Planner, queries: QueryPoints, quota: Quota, k: int) -> Neighborhoods:
+    parts: dict[int, Neighborhoods] = {}
 
-    def fetch(rows: slice) -> _Exact:
-        return _Exact(queries.of(rows), goal.of(rows), np.arange(len(goal.amounts))[rows])
+    def answer(finder: Finder, rows: slice) -> Iterator[None]:
+        found = concatenate(list(finder.find(queries.of(rows), quota.of(rows))))
+        parts[rows.start] = found._replace(queries=found.queries + rows.start)
+        yield
 
-    def keep(found: Neighborhoods, batch: _Exact) -> None:
-        pieces.append(found._replace(queries=batch.positions[found.queries]))
-
-    planner.run(Job(len(goal.amounts), fetch, keep, k))
-    return pieces
+    planner.run(Job(len(quota.amounts), k, answer, lambda rows: (queries.of(rows), quota.of(rows))))
+    return concatenate(list(parts.values()))

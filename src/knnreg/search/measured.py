@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knnreg.geometry.distance import EPS
-from knnreg.geometry.pairwise import Measure
-from knnreg.geometry.rounding import Tolerance, reach
-from knnreg.geometry.space import Queries
+from knnreg.distance.minkowski import EPS
+from knnreg.distance.pairwise import Measure
+from knnreg.distance.rounding import Tolerance, reach
+from knnreg.distance.space import QueryPoints
 from knnreg.search.batches import run_job
-from knnreg.search.contract import Goal, Job, Neighborhoods
+from knnreg.search.contract import Job, Neighborhoods, Quota
 from knnreg.search.selection import Pairs, cutoffs, select, within
 from knnreg.search.threads import thread_count
 from knnreg.segments import Segments
@@ -32,13 +32,13 @@ class Measured:
         large = self.threaded and job.size * self.rows > 4 * PAIRS
         run_job(job, self, thread_count(job.n_jobs) if large else 1, self.columns)
 
-    def find(self, queries: Queries, goal: Goal) -> Iterator[Neighborhoods]:
+    def find(self, queries: QueryPoints, quota: Quota) -> Iterator[Neighborhoods]:
         graph = self.measure is None and is_sparse(queries.points)
         tolerance = Tolerance(0.0, EPS * (2 if self.measure is None else self.columns + 2))
         step = max(1, PAIRS // (self.columns if graph else self.rows))
-        for start in range(0, len(goal.amounts), step):
+        for start in range(0, len(quota.amounts), step):
             chunk = slice(start, start + step)
-            part, aim = queries.points[chunk], goal.of(chunk)
+            part, aim = queries.points[chunk], quota.of(chunk)
             with np.errstate(invalid="ignore"):
                 if graph:
                     pairs = Pairs(Segments(part.indptr).owners(), part.indices, part.data)

@@ -1,12 +1,9 @@
 """Picks a search for each job, and builds its index when it is first needed."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from knnreg.arrays import Floats
-from knnreg.geometry.distance import NUMBER, Metric
+from knnreg.distance.minkowski import NUMBER
 from knnreg.search import warmup
 from knnreg.search.batches import run_job
 from knnreg.search.contract import Finder, Job, Neighborhoods, Space
@@ -17,8 +14,6 @@ if TYPE_CHECKING:
     from knnreg.search.kernels.line import Line
     from knnreg.search.tree_search import Method, SharpeningIndex
     from knnreg.search.walker import Walker
-
-Result = TypeVar("Result")
 
 TREES = ("kd_tree", "ball_tree")
 ALGORITHMS = ("auto", *TREES, "brute", "hnsw")
@@ -31,9 +26,7 @@ class Planner:
     """Indexes are a cache: they change no answer, are never saved, and may be built twice."""
 
     def __init__(self, space: Space, algorithm: str) -> None:
-        # Numba would compile afresh for arrays that are read-only, as joblib makes large ones.
-        metric = Metric(space.metric.p, *map(_writable, space.metric[1:]))
-        self.space = Space(_writable(space.points), metric, _writable(space.gappy))
+        self.space = space.writable()
         self.algorithm = algorithm
         self._line: Line | None = None
         self._index: SharpeningIndex | None = None
@@ -41,35 +34,32 @@ class Planner:
         self._queries = 0
         self._walkers: list[tuple[int, Walker]] = []  # that are idle, each with its number of rows
         self._is_line = (
-            algorithm == "auto" and metric.kinds.tolist() == [NUMBER] and not space.gappy[0]
+            algorithm == "auto" and space.metric.kinds.tolist() == [NUMBER] and not space.gappy[0]
         )
 
     def __reduce__(self) -> tuple[type, tuple[Space, str]]:
         return Planner, (self.space, self.algorithm)
 
     def run(self, job: Job) -> None:
-        (points, columns), count = self.space.points.shape, job.size
+        columns, seconds = (
+            self.space.points.shape[1],
+            estimated_seconds(self.space, job.size, job.k),
+        )
+        with warmup.trying_kernels(seconds) as worth_trying:
+            if worth_trying:
+                return run_job(job, self._compiled(job), self._threads(job), columns)
+        threads = thread_count(job.n_jobs) if seconds > 0.2 else 1
+        return run_job(job, Exhaustive(self.space), threads, columns)
 
-        def with_kernels() -> None:
-            # Starting a thread, and handing the interpreter back and forth, costs about 0.4 ms.
-            # This is a guess at the nanoseconds that a query takes.
-            each = (20 + 10 * job.k) if self._is_line else (4 + job.k) * 12 * columns
-            each += (
-                0 if columns <= 4 and self.algorithm != "brute" else min(points * columns / 20, 1e5)
-            )
-            threads = thread_count(job.n_jobs) if count > 1 and count * each > 7e5 else 1
-            run_job(job, self._compiled(job), threads, columns)
+    def _threads(self, job: Job) -> int:
+        """Starting a thread, and handing the interpreter back and forth, costs about 0.4 ms."""
+        points, columns = self.space.points.shape
+        nanoseconds: float = (20 + 10 * job.k) if self._is_line else (4 + job.k) * 12 * columns
+        if columns > 4 or self.algorithm == "brute":
+            nanoseconds += min(points * columns / 20, 1e5)
+        return thread_count(job.n_jobs) if job.size > 1 and job.size * nanoseconds > 7e5 else 1
 
-        def with_numpy() -> None:
-            threads = thread_count(job.n_jobs) if seconds > 0.2 else 1
-            run_job(job, Exhaustive(self.space), threads, columns)
-
-        seconds = estimated_seconds(self.space, count, job.k)
-        warmup.run(seconds, with_kernels, with_numpy)
-
-    def one(
-        self, point: Floats, rows: int, counts: Floats, use: Callable[[Neighborhoods], Result]
-    ) -> Result | None:
+    def one(self, point: Floats, rows: int, counts: Floats) -> Neighborhoods | None:
         """A short cut for one query with no gaps, once there is a tree. None if it is not taken."""
         if self._index is None or self._index.kind == "unsorted" or self.algorithm == "brute":
             return None
@@ -86,9 +76,8 @@ class Planner:
             except warmup.NotCompiledError:
                 return None
         found = None if index.globe else walker.find(point)
-        result = found and use(found)
         self._walkers.append((rows, walker))
-        return result
+        return found
 
     def _compiled(self, job: Job) -> Finder:
         from knnreg.search import sorted_line, tree_search
@@ -114,11 +103,7 @@ class Planner:
             method = tree_search.sweep
         elif algorithm == "auto" and columns > 4 and job.size >= TRIAL:
             if job.k not in self._methods:
-                trial = job.fetch(slice(0, job.size, job.size // TRIAL))
-                self._methods[job.k] = index.better_method(trial.queries, trial.goal, job.k)
+                trial = job.sample(slice(0, job.size, job.size // TRIAL))
+                self._methods[job.k] = index.better_method(*trial, job.k)
             method = self._methods[job.k]
         return tree_search.TreeFinder(space, index, method, job.k)
-
-
-def _writable(array: Any) -> Any:
-    return array if type(array) is np.ndarray and array.flags.carray else np.array(array, order="C")

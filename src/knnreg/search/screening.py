@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from knnreg.arrays import Floats
-from knnreg.geometry.distance import CATEGORY, CYCLIC, SPHERE
-from knnreg.geometry.rounding import relative_tolerance
+from knnreg.distance.minkowski import CATEGORY, CYCLIC, SPHERE
+from knnreg.distance.rounding import relative_tolerance
 from knnreg.search.contract import Space
 from knnreg.search.kernels import norms
 from knnreg.search.kernels.screen import Frame

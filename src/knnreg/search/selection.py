@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
-from knnreg.geometry.rounding import Tolerance, reach, snap
-from knnreg.search.contract import Goal, Neighborhoods
+from knnreg.distance.rounding import Tolerance, reach, snap
+from knnreg.search.contract import Neighborhoods, Quota
 from knnreg.segments import Segments
 
 
@@ -21,12 +21,12 @@ class Pairs(NamedTuple):
         return Pairs(self.owners[places], self.points[places], self.distances[places])
 
 
-def cutoffs(table: Floats, goal: Goal) -> Floats:
+def cutoffs(table: Floats, quota: Quota) -> Floats:
     """For each row of a table of distances, one that its neighborhood ends at or before."""
-    if goal.by_radius:
-        return goal.amounts
-    least = goal.counts.min() if len(goal.counts) else 1.0
-    most = goal.amounts.max()
+    if quota.by_radius:
+        return quota.amounts
+    least = quota.counts.min() if len(quota.counts) else 1.0
+    most = quota.amounts.max()
     if most >= least * table.shape[1]:
         return np.full(len(table), np.inf)
     kth = math.ceil(most / least) - 1
@@ -45,20 +45,20 @@ def within(table: Floats, limits: Floats) -> Pairs:
 
 def select(
     pairs: Pairs,
-    goal: Goal,
+    quota: Quota,
     tolerance: Tolerance,
     slacks_of: Callable[[Pairs], Floats] | None = None,
 ) -> Neighborhoods:
-    """Order the pairs, snap ties and cut at the goal. The slack is the tolerance, unless given."""
-    count = len(goal.amounts)
+    """Order the pairs, snap ties and cut at the quota. The slack is the tolerance, unless given."""
+    count = len(quota.amounts)
     pairs = pairs.take(np.lexsort((pairs.points, pairs.distances, pairs.owners)))
     owners, points, distances = pairs
     segments = Segments.of_lengths(np.bincount(owners, minlength=count))
     each = Tolerance(np.broadcast_to(tolerance.absolute, count)[owners], tolerance.relative)
     close = (distances[:-1] < distances[1:]) & (distances[1:] <= reach(each, distances)[:-1])
-    if goal.by_radius or close.any():
+    if quota.by_radius or close.any():
         slacks = slacks_of(pairs) if slacks_of else each.absolute + each.relative * distances
-        inside = distances - slacks <= goal.amounts[owners]
+        inside = distances - slacks <= quota.amounts[owners]
         for owner in np.unique(owners[1:][close]):
             own = slice(*segments.bounds[owner : owner + 2])
             snapped = distances[own].tolist()
@@ -67,12 +67,12 @@ def select(
         points = points[np.lexsort((points, distances, owners))]
 
     limits = np.full(count, -1.0)
-    if goal.by_radius:
+    if quota.by_radius:
         np.maximum.at(limits, owners[inside], distances[inside])
     elif len(points):
-        held = goal.counts[points] if len(goal.counts) else np.ones(len(points))
+        held = quota.counts[points] if len(quota.counts) else np.ones(len(points))
         filled = segments.lengths > 0
-        places = segments.without_empty().place_of(goal.amounts[filled], held)
+        places = segments.without_empty().place_of(quota.amounts[filled], held)
         limits[filled] = distances[places]
     kept = np.flatnonzero(distances <= limits[owners])
     segments = Segments(kept.searchsorted(segments.bounds))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
-from knnreg.geometry.space import Queries
+from knnreg.distance.space import QueryPoints
 from knnreg.search.compiled import CHUNK, CompiledFinder, Propose, first_candidates, new_candidates
-from knnreg.search.contract import Goal, Space
+from knnreg.search.contract import Quota, Space
 from knnreg.search.kernels.collector import Candidates
 from knnreg.search.kernels.line import Line, find_places, search_line, sort_keys, unpack_keys
 from knnreg.search.kernels.radix import radix_sorted
@@ -30,13 +30,13 @@ class LineFinder(CompiledFinder):
     line: Line
     k: int
 
-    def start(self, queries: Queries, goal: Goal) -> tuple[Ints, Propose]:
+    def start(self, queries: QueryPoints, quota: Quota) -> tuple[Ints, Propose]:
         visits = np.empty(len(queries.points), np.int64)
         find_places(self.line.values, queries.points, visits)
 
         def propose(visits: Ints, room: int) -> Candidates:
             out = new_candidates(len(visits), max(room, min(CHUNK, room * len(visits))))
-            answered = search_line(self.line, self.space.metric, goal, queries, visits, room, out)
+            answered = search_line(self.line, self.space.metric, quota, queries, visits, room, out)
             return first_candidates(out, answered)
 
         return visits, propose

@@ -9,35 +9,19 @@ from typing import Any
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
-from knnreg.geometry.distance import EPS
-from knnreg.geometry.rounding import Tolerance, reach
-from knnreg.geometry.space import Queries
+from knnreg.distance.minkowski import EPS
+from knnreg.distance.rounding import Tolerance, reach
+from knnreg.distance.space import QueryPoints
 from knnreg.search import warmup
 from knnreg.search.batches import run_job
-from knnreg.search.contract import Goal, Job, Neighborhoods
+from knnreg.search.contract import Job, Neighborhoods, Quota
 from knnreg.search.selection import Pairs, cutoffs, select, within
 from knnreg.search.threads import thread_count
 from knnreg.segments import Segments
-from knnreg.tables.sparse import Sparse
+from knnreg.tables.sparse import Sparse, lengths, row_sums
 
 PAIRS = 1 << 20  # screened at once
 ENTRIES = 1 << 18  # subtracted at once
-
-
-def row_sums(matrix: Sparse, values: Floats, operation: np.ufunc = np.add) -> Floats:
-    """Reduce a value for each entry to one for each row; 0 for an empty row."""
-    segments, sums = Segments(matrix.indptr), np.zeros(matrix.shape[0])
-    if len(values):
-        sums[segments.lengths > 0] = segments.without_empty().reduce(operation, values)
-    return sums
-
-
-def lengths(matrix: Sparse, p: float) -> Floats:
-    """Each row's distance from 0, worked in a unit of its own so that no power overflows."""
-    sizes = np.abs(matrix.data)
-    units = 2.0 ** (np.frexp(row_sums(matrix, sizes, np.maximum))[1] - 1)
-    totals = row_sums(matrix, (sizes / Segments(matrix.indptr).spread(units)) ** p)
-    return units * totals ** (1 / p)
 
 
 @dataclass(frozen=True)
@@ -46,12 +30,12 @@ class SparseSearch:
     p: float
 
     def run(self, job: Job) -> None:
-        def search(screened: bool) -> None:
-            threads = thread_count(job.n_jobs) if seconds > 0.5 else 1
-            run_job(job, _Finder(self, screened), threads, int(self.typical_entries))
-
         seconds = job.size * self.points.shape[0] * (4e-7 + self.typical_entries * 4e-8)
-        warmup.run(seconds, lambda: search(True), lambda: search(False))
+        threads, columns = thread_count(job.n_jobs) if seconds > 0.5 else 1, self.typical_entries
+        with warmup.trying_kernels(seconds) as worth_trying:
+            if worth_trying:
+                return run_job(job, _Finder(self, screened=True), threads, int(columns))
+        return run_job(job, _Finder(self, screened=False), threads, int(columns))
 
     @property
     def typical_entries(self) -> float:
@@ -66,7 +50,7 @@ class SparseSearch:
         return bool((self.points.data == np.floor(self.points.data)).all())
 
     @cached_property
-    def screen(self) -> Callable[[Sparse, Goal, Tolerance], Pairs]:
+    def screen(self) -> Callable[[Sparse, Quota, Tolerance], Pairs]:
         from knnreg.search.kernels.sparse import Compressed, partial_totals
 
         p, unit = self.p, 2.0 ** -math.frexp(np.abs(self.points.data).max(initial=1e-300))[1]
@@ -84,7 +68,7 @@ class SparseSearch:
         own = row_sums(self.points, np.abs(self.points.data * unit) ** p)
         used = np.append(used, -1)
 
-        def candidates(queries: Sparse, goal: Goal, tolerance: Tolerance) -> Pairs:
+        def candidates(queries: Sparse, quota: Quota, tolerance: Tolerance) -> Pairs:
             places = used[:-1].searchsorted(queries.indices)
             places[used[places] != queries.indices] = len(used) - 1
             values, table = queries.data * unit, np.empty((queries.shape[0], len(own)))
@@ -93,7 +77,7 @@ class SparseSearch:
             base = row_sums(queries, np.abs(values) ** p)
             # A total T errs by a share of |x|^p + |q|^p, and |x|^p is at most 2^p (|q|^p + T).
             error = 8 * 4**p * tolerance.relative
-            kth = (goal.amounts * unit) ** p if goal.by_radius else cutoffs(table, goal) + base
+            kth = (quota.amounts * unit) ** p if quota.by_radius else cutoffs(table, quota) + base
             kth = np.maximum(kth, 0) * (1 + error) + error * base + 1e-300
             limits = (reach(tolerance, kth ** (1 / p) / unit) * unit) ** p
             limits = limits * (1 + error) + error * base - base
@@ -115,23 +99,23 @@ class _Finder:
     search: SparseSearch
     screened: bool
 
-    def find(self, queries: Queries, goal: Goal) -> Iterator[Neighborhoods]:
+    def find(self, queries: QueryPoints, quota: Quota) -> Iterator[Neighborhoods]:
         rows = self.search.points.shape[0]
         step = max(1, (PAIRS if self.screened else PAIRS // 16) // rows)
-        for start in range(0, len(goal.amounts), step):
+        for start in range(0, len(quota.amounts), step):
             chunk = slice(start, start + step)
             with np.errstate(all="ignore"):
-                found = self._nearest(queries.points[chunk], goal.of(chunk))
+                found = self._nearest(queries.points[chunk], quota.of(chunk))
             yield found._replace(queries=found.queries + start)
 
-    def _nearest(self, queries: Any, goal: Goal) -> Neighborhoods:
+    def _nearest(self, queries: Any, quota: Quota) -> Neighborhoods:
         search, (count, rows) = self.search, (queries.shape[0], self.search.points.shape[0])
         inexact = np.abs(queries.data) * ((queries.data % 1 != 0) | (not search.whole))
         entries = search.most_entries + int(np.diff(queries.indptr).max()) + 4
         tolerance = Tolerance(EPS * row_sums(queries, inexact), EPS * entries / min(search.p, 1))
         if self.screened:
-            owners, points, _ = search.screen(queries, goal, tolerance)
+            owners, points, _ = search.screen(queries, quota, tolerance)
         else:
             owners, points = np.divmod(np.arange(count * rows), rows)
         distances = search.distances(queries, owners, points) if len(points) else np.empty(0)
-        return select(Pairs(owners, points, distances), goal, tolerance)
+        return select(Pairs(owners, points, distances), quota, tolerance)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
-from knnreg.geometry.distance import CATEGORY
-from knnreg.geometry.space import Queries
+from knnreg.distance.minkowski import CATEGORY
+from knnreg.distance.space import QueryPoints
 from knnreg.search import screening
-from knnreg.search.contract import Goal, Space
+from knnreg.search.contract import Quota, Space
 from knnreg.search.kernels import layout, partition
 from knnreg.search.kernels.balls import fit_balls
 from knnreg.search.kernels.integers import DIGIT_BITS, DIGITS, OFFSET, WIDE
@@ -42,12 +42,12 @@ class TreeIndex:
     def precision(self) -> Precision:
         return self.tree.blocks.coordinates.dtype.type
 
-    def visits(self, queries: Queries) -> Ints:
+    def visits(self, queries: QueryPoints) -> Ints:
         visits = np.empty(len(queries.points), np.int64)
         layout.find_homes(self.router, queries.points, visits)
         return visits
 
-    def probes(self, queries: Queries, goal: Goal) -> tuple[Tree, Probes]:
+    def probes(self, queries: QueryPoints, quota: Quota) -> tuple[Tree, Probes]:
         """The queries as the screen sees them, and the tree with a screen that suits them."""
         tree, (count, columns) = self.tree, queries.points.shape
         if len(queries.blanks):
@@ -56,7 +56,7 @@ class TreeIndex:
         plain = tree.screen.first_general - tree.screen.first_plain == columns
         coordinates = np.empty((count, columns if plain else 2 * columns), self.precision)
         probes = Probes(coordinates, np.empty((count, 3)))
-        make_probes(self.frame, self.space.metric, queries, goal, probes)
+        make_probes(self.frame, self.space.metric, queries, quota, probes)
         if self.globe:
             probes.terms[:, STRETCH] *= screening.globe_stretches(
                 self.space, *self.globe, queries.points

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.arrays import Ints
-from knnreg.geometry.space import Queries
+from knnreg.distance.space import QueryPoints
 from knnreg.search.compiled import (
     CHUNK,
     SPARE,
@@ -17,7 +17,7 @@ from knnreg.search.compiled import (
     first_candidates,
     new_candidates,
 )
-from knnreg.search.contract import Goal, Space
+from knnreg.search.contract import Quota, Space
 from knnreg.search.kernels import scan
 from knnreg.search.kernels.collector import Candidates, Workspace
 from knnreg.search.kernels.integers import DIGITS
@@ -31,7 +31,7 @@ from knnreg.search.tree_index import NO_SIEVE, TreeIndex, build_index
 
 class Request(NamedTuple):
     tree_index: TreeIndex
-    goal: Goal
+    quota: Quota
     tree: Tree
     probes: Probes
 
@@ -56,10 +56,10 @@ def new_path(index: TreeIndex) -> Path:
 
 
 def descend(request: Request, visits: Ints, room: int) -> tuple[Candidates, float]:
-    index, goal, tree, probes = request
+    index, quota, tree, probes = request
     out = new_candidates(len(visits), max(room, min(CHUNK, room * len(visits))))
     answered, blocks = search_tree(
-        tree, goal, probes, visits, new_workspace(index, 1, room), new_path(index), out
+        tree, quota, probes, visits, new_workspace(index, 1, room), new_path(index), out
     )
     return first_candidates(out, answered), blocks * (1.5 * tree.screen.columns + 14) / max(
         answered, 1
@@ -67,7 +67,7 @@ def descend(request: Request, visits: Ints, room: int) -> tuple[Candidates, floa
 
 
 def sweep(request: Request, visits: Ints, room: int) -> tuple[Candidates, float]:
-    index, goal, tree, probes = request
+    index, quota, tree, probes = request
     # A batch is bounded in memory, and in time so that Ctrl-C is heard.
     most = min(256, max(1, 4 * CHUNK // room), max(16, 2**34 // index.space.points.size))
     visits = visits[: -(-len(visits) // -(-len(visits) // most))]  # even batches
@@ -75,7 +75,7 @@ def sweep(request: Request, visits: Ints, room: int) -> tuple[Candidates, float]
     if rows > tree.screen.columns:  # the queries have gaps
         panels = panels._replace(sieve=NO_SIEVE)
     lanes = -(-len(visits) // LANES) * LANES
-    batch = scan.Batch(
+    batch = scan.QueryBlock(
         columns=np.empty((rows, lanes | LANES), index.precision),  # an odd stride suits the cache
         limits=np.empty(lanes, index.precision),
         states=np.empty((lanes, scan.STATE), np.int64),
@@ -86,7 +86,7 @@ def sweep(request: Request, visits: Ints, room: int) -> tuple[Candidates, float]
         marks=np.empty(scan.GROUP * PANEL, np.uint8),
         pairs=np.empty(lanes * scan.CROWDED, np.int32),
     )
-    state = scan.Scan(tree, panels, goal, probes, new_workspace(index, len(visits), room), batch)
+    state = scan.Scan(tree, panels, quota, probes, new_workspace(index, len(visits), room), batch)
     out = new_candidates(len(visits), room * len(visits))
     answered, compared, sifted = scan.scan_panels(state, visits, out)
     cost = (compared + sifted / DIGITS) * (tree.screen.columns + 3) / len(visits)
@@ -115,10 +115,10 @@ class SharpeningIndex:
             finally:
                 self.rebuilding.release()
 
-    def better_method(self, trial: Queries, goal: Goal, k: int) -> Method:
+    def better_method(self, trial: QueryPoints, quota: Quota, k: int) -> Method:
         """Whichever method costs less for these queries."""
         index = self.current
-        request = Request(index, goal, *index.probes(trial, goal))
+        request = Request(index, quota, *index.probes(trial, quota))
         visits, room = np.sort(index.visits(trial)), 8 * (k + SPARE)
         columns, blocks = self.space.points.shape[1], len(index.tree.blocks.used)
         descent = descend(request, visits[::6].copy(), room)[1]
@@ -140,14 +140,14 @@ class TreeFinder(CompiledFinder):
     def note_waste(self, candidates: int) -> None:
         self.index.note_waste(candidates)
 
-    def start(self, queries: Queries, goal: Goal) -> tuple[Ints, Propose]:
+    def start(self, queries: QueryPoints, quota: Quota) -> tuple[Ints, Propose]:
         request: Request | None = None
 
         def propose(visits: Ints, room: int) -> Candidates:
             nonlocal request
             index = self.index.current  # a rebuild changes the precision, never the leaves
             if request is None or request.tree_index is not index:
-                request = Request(index, goal, *index.probes(queries, goal))
+                request = Request(index, quota, *index.probes(queries, quota))
             return self.method(request, visits, room)[0]
 
         return self.index.current.visits(queries), propose

@@ -21,22 +21,27 @@ class NotCompiledError(Exception):
     """A small job reached a kernel that would have to be compiled."""
 
 
-def run(seconds: float, with_kernels: Callable[[], None], with_numpy: Callable[[], None]) -> None:
-    """Run a job one way or the other, given how long NumPy would take."""
+@contextmanager
+def trying_kernels(seconds: float) -> Iterator[bool]:
+    """Whether to try the kernels on a job that NumPy would take this long over.
+
+    If they are only worth it when compiled already, and are not, the block is left early.
+    """
     global _spent
     if _spent + seconds > BUDGET:
         _spent = 0.0
-        return with_kernels()
-    if "knnreg.search.kernels.jit" in sys.modules:
+        yield True
+    elif "knnreg.search.kernels.jit" in sys.modules:
         token = _declining.set(True)
         try:
-            return with_kernels()
+            yield True
         except NotCompiledError:
-            pass
+            _spent += seconds
         finally:
             _declining.reset(token)
-    _spent += seconds
-    return with_numpy()
+    else:
+        _spent += seconds
+        yield False
 
 
 def before_compiling() -> None:

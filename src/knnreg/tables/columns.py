@@ -18,7 +18,7 @@ UNSEEN = -1.0  # the code of a level that the training rows lack: it differs fro
 NUMERAL = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 STORED_AS_TEXT = (
     "this column holds numbers stored as text. Convert them to numbers or, if they are codes, name "
-    "the column in `categorical`."
+    "the column in "
 )
 KINDS = ("number", "boolean", "category", "ordered", "empty", *times.TIME_KINDS)
 
@@ -145,11 +145,11 @@ def _refuse_numbers_as_text(cells: Array) -> None:
         cells.astype(np.float64)
     except ValueError:
         return
-    raise CellError(0, STORED_AS_TEXT)
+    raise CellError(0, STORED_AS_TEXT, "categorical")
 
 
 def _refuse_decimals_as_text(cells: Coded, levels: Sequence[Any]) -> None:
     """Whole numbers in text are usually codes, such as postal ones. Fractions seldom are."""
     if all(isinstance(level, str) and NUMERAL.fullmatch(level) for level in levels):
         for code in [code for code, level in enumerate(cells.levels) if "." in str(level)]:
-            raise CellError(int((cells.codes == code).argmax()), STORED_AS_TEXT)
+            raise CellError(int((cells.codes == code).argmax()), STORED_AS_TEXT, "categorical")

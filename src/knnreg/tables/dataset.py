@@ -61,7 +61,7 @@ class Dataset:
         return self.counts * self.exposure
 
     @property
-    def weighty(self) -> "Dataset":
+    def weighted(self) -> "Dataset":
         """Without the rows that have no weight."""
         masses = self.masses
         return self if masses is None or masses.all() else self.take(np.flatnonzero(masses))
@@ -76,6 +76,11 @@ class Dataset:
         """How many of the k places a row usually fills."""
         counts = self.counts
         return 1 if counts is None else max(1, int(min(counts[counts > 0].mean(), 2**40)))
+
+    def sample(self, size: int, random: np.random.Generator) -> Ints:
+        """Up to this many of the rows that have weight, in order."""
+        rows = np.arange(len(self)) if self.masses is None else np.flatnonzero(self.masses)
+        return np.sort(random.choice(rows, size, replace=False)) if size < len(rows) else rows
 
     def require_weight(self) -> None:
         if self.masses is not None and not self.masses.any():
@@ -167,7 +172,7 @@ def join(parts: Sequence[Dataset]) -> Dataset:
         first,
         schema=last.schema,
         positions=None,
-        values=vstack([part.values for part in parts]),
+        values=None if first.values is None else vstack([part.values for part in parts]),
         targets=np.hstack([part.targets for part in parts]),
         counts=joined("counts", lambda _, rows: np.ones(rows)),
         exposure=joined("exposure", lambda _, rows: np.ones(rows)),

@@ -17,8 +17,8 @@ TILE = 1 << 15  # cells copied at once from separate columns, so that the target
 class CellError(Exception):
     """A cell cannot be read. Whoever knows the table turns this into a `DataError`."""
 
-    def __init__(self, row: int, reason: str) -> None:
-        self.row, self.reason = row, reason
+    def __init__(self, row: int, reason: str, setting: str = "") -> None:
+        self.row, self.reason, self.setting = row, reason, setting  # which ends the reason
 
 
 def stack(columns: Sequence[Array]) -> Floats:

@@ -122,8 +122,13 @@ def infer_schema(table: Table, categorical: Collection[Hashable]) -> tuple[Schem
 def unusable(value: float, cell: str, role: str) -> DataError:
     if not np.isnan(value):
         return DataError(f"Infinite value ({value}) in {cell}. Use a finite number.")
-    advice = ', or use missing="allow" with a Minkowski metric' if role in ("X", "query") else ""
-    return DataError(f"Missing value (NaN) in {cell}. Fill it in or drop the row{advice}.")
+    message = f"Missing value (NaN) in {cell}. Fill it in or drop the row"
+    if role not in ("X", "query"):
+        return DataError(f"{message}.")
+    allow = 'missing="allow"'
+    return DataError.worded(
+        lambda name: f"{message}, or use {name(allow)} with a Minkowski metric."
+    )
 
 
 def _converts_exactly(block: Array) -> bool:
@@ -136,4 +141,7 @@ def _locating(table: Table, rows: slice, column: int) -> Iterator[None]:
         yield
     except CellError as error:
         cell = table.cell(range(len(table))[rows][error.row], column)
-        raise DataTypeError(f"{cell}: {error.reason}") from None
+        message, setting = f"{cell}: {error.reason}", error.setting
+        if not setting:
+            raise DataTypeError(message) from None
+        raise DataTypeError.worded(lambda name: f"{message}{name(setting)}.") from None

@@ -4,7 +4,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from knnreg.arrays import Floats
 from knnreg.errors import DataError, DataTypeError
+from knnreg.segments import Segments
 from knnreg.tables.numbers import CellError, read_numbers
 from knnreg.tables.schema import unusable
 from knnreg.tables.table import check_shape, is_sparse
@@ -40,3 +42,19 @@ def read_sparse(data: Any, role: str, *, graph: bool = False) -> Sparse:
     if not graph:
         matrix.eliminate_zeros()
     return matrix
+
+
+def row_sums(matrix: Sparse, values: Floats, operation: np.ufunc = np.add) -> Floats:
+    """Reduce a value for each entry to one for each row; 0 for an empty row."""
+    segments, sums = Segments(matrix.indptr), np.zeros(matrix.shape[0])
+    if len(values):
+        sums[segments.lengths > 0] = segments.without_empty().reduce(operation, values)
+    return sums
+
+
+def lengths(matrix: Sparse, p: float) -> Floats:
+    """Each row's distance from 0, worked in a unit of its own so that no power overflows."""
+    sizes = np.abs(matrix.data)
+    units = 2.0 ** (np.frexp(row_sums(matrix, sizes, np.maximum))[1] - 1)
+    totals = row_sums(matrix, (sizes / Segments(matrix.indptr).spread(units)) ** p)
+    return units * totals ** (1 / p)

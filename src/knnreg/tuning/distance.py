@@ -10,17 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnreg.adjustment.adjuster import Differences
 from knnreg.adjustment.learned import Learned
 from knnreg.arrays import Array, Floats, Ints
-from knnreg.geometry.distance import Pair, gap
-from knnreg.geometry.space import Queries
-from knnreg.locators import PointLocator, training_row
+from knnreg.distance.minkowski import Pair, gap
+from knnreg.distance.space import QueryPoints
 from knnreg.model import Model
-from knnreg.prediction.neighbors import Neighbors
-from knnreg.prediction.ties import Chosen
-from knnreg.retrieval import Retrieval, Want, rows_available
+from knnreg.neighbors.nearby import Nearby, Question
+from knnreg.neighbors.nearest import k_nearest
 from knnreg.settings import Settings
-from knnreg.sources import Batch
 from knnreg.tuning.folds import Fold, sampled
 
 ROUNDS, STEPS = 3, 12
@@ -86,15 +84,7 @@ def learn_distance(
     for _ in range(ROUNDS):
         weights[free] = np.exp(point[2:])
         settings, some = layout.settings(weights, 1), sampled(folds, SAMPLE, random)
-        k = int(
-            min(
-                NEIGHBORS,
-                *(
-                    rows_available(reference.rows, fold.own)
-                    for reference, fold in zip(references, some, strict=True)
-                ),
-            )
-        )
+        k = min(NEIGHBORS, *(reference.available(some[0]) for reference in references))
         parts = [
             reference.trial(fold, settings, k, free)
             for reference, fold in zip(references, some, strict=True)
@@ -113,12 +103,17 @@ class _Reference:
     """A fold's model with every weight 1, which measures the gaps that the weights multiply."""
 
     def __init__(self, model: Model) -> None:
-        locator = model.locator
-        assert isinstance(locator, PointLocator)
-        self.model, self.locator, self.rows = model, locator, model.training.unweighted.data
-        self.points = locator.geometry.points(locator.seen(model.data.values), training_row)
-        width, seen, columns = len(model.data.schema), locator.geometry.columns, locator.columns
-        self.slots = np.where(seen < width, seen, np.where(columns < 0, 2 * width, width + columns))
+        encoder = model.index.encoder
+        assert encoder.geometry is not None
+        self.model, self.metric = model, encoder.geometry.metric
+        self.points = encoder.points(model.data.values)
+        width, seen, sources = len(model.data.schema), encoder.geometry.columns, encoder.sources
+        self.slots = np.where(seen < width, seen, np.where(sources < 0, 2 * width, width + sources))
+
+    def available(self, fold: Fold) -> int:
+        counts = self.model.data.counts
+        rows = len(self.points) if counts is None else int(np.count_nonzero(counts))
+        return rows if fold.own is None else rows - 1
 
     def promise(self) -> Floats:
         """Starting weights: in proportion to each column's effect in the trend, with a floor."""
@@ -134,34 +129,26 @@ class _Reference:
         return np.where(np.isin(np.arange(len(start)), self.slots), start, 0)
 
     def trial(self, fold: Fold, settings: Settings, k: int, free: Ints) -> Trial:
-        model = Model.fit(fold.train, settings, learned=self.model.learned)
-        source, training, adjuster = fold.source(model), model.training.unweighted, model.adjuster
+        model = Model.fit(fold.train, settings, self.model.learned)
+        adjuster, nearest = model.adjuster, k_nearest(k)
         assert adjuster is not None
-        ids = np.full((source.size, k), -1)
-        adjusted = np.empty((source.size, k, len(adjuster.links)))
+        links, whole = adjuster.learned.links, [adjuster.adjust._replace(additive=1.0)]
 
-        def consume(nearby: Neighbors, batch: Batch) -> None:
-            chosen = Chosen(nearby.first(k), None)
-            queries, found = chosen.neighbors.queries, chosen.neighbors.ids
-            batch.store(ids, queries, found.reshape(-1, k))
-            for j in range(len(adjuster.links)):
-                shifts = adjuster.trend_shifts(j, chosen, model.subjects(batch))
-                batch.store(
-                    adjusted[..., j], queries, adjuster.shifted(j, found, shifts).reshape(-1, k)
-                )
+        def read(nearby: Nearby) -> tuple[Ints, Floats]:
+            first = nearby.neighbors.first(k)
+            differences = Differences(adjuster, nearby._replace(neighbors=first))
+            moved = [next(differences.adjusted(j, first, None, whole)) for j in range(len(links))]
+            targets = np.transpose([each.targets for each in moved])
+            return first.ids.reshape(-1, k), targets.reshape(-1, k, len(links))
 
-        Retrieval(model.locator, training, training.by_row(k + 1), source, Want(k, k), consume).run(
-            settings.n_jobs
-        )
+        question = Question(nearest.search, read, [np.full(k, -1), np.zeros((k, len(links)))])
+        ids, adjusted = model.index.map(fold.queries(model), question, settings.n_jobs).arrays
         kept = np.flatnonzero(ids[:, 0] >= 0)
         ids, own, data = ids[kept], fold.test.targets.T[kept, None], fold.train
-        locator = self.locator
-        queries = (
-            locator.queries(fold.test.values, training_row)
-            if fold.own is None
-            else locator.held_out(fold.own)
-        )
-        units = [link.unit for link in adjuster.links]
+        queries = fold.queries(self.model).points
+        if queries is None:
+            queries = self.model.index.encoder.queries(fold.test.values)
+        units = [link.unit for link in links]
         return Trial(
             self._gaps(queries.of(kept), ids, free),
             (data.targets.T[ids] - own) / units,
@@ -170,8 +157,8 @@ class _Reference:
             np.ones(len(kept)) if fold.test.masses is None else fold.test.masses[kept],
         )
 
-    def _gaps(self, queries: Queries, ids: Ints, free: Ints) -> Array:
-        metric, gappy = self.locator.geometry.metric, len(queries.blanks) > 0
+    def _gaps(self, queries: QueryPoints, ids: Ints, free: Ints) -> Array:
+        metric, gappy = self.metric, len(queries.blanks) > 0
         blanks = queries.blanks.T[..., None] if gappy else None
         pair = Pair(
             _Columns(self.points, ids), queries.points.T[..., None], metric.factors, blanks, gappy

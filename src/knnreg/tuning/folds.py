@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.arrays import Array, Ints
+from knnreg.distance.duplicates import collapse
 from knnreg.errors import SettingError, counted
-from knnreg.geometry.duplicates import collapse
 from knnreg.model import Model
-from knnreg.sources import Source, training_source, values_source
+from knnreg.neighbors.queries import Queries
 from knnreg.tables.dataset import Dataset
 from knnreg.tables.table import is_sparse
 
@@ -113,22 +113,14 @@ class Fold:
     test: Dataset
     own: Ints | None = None  # under leave-one-out, where the test rows are among the training rows
 
-    def source(self, model: Model) -> Source:
-        source = (
-            values_source(self.test.values)
-            if self.own is None
-            else training_source(model.locator, self.own)
-        )
-        source.lenient = True
-        return source
+    def queries(self, model: Model) -> Queries:
+        if self.own is None:
+            return Queries.of(self.test.values)
+        return model.index.leaving_out(self.own)
 
     def sample(self, share: float, random: np.random.Generator) -> "Fold":
         """With only some of the test rows, none of which is without weight."""
-        masses = self.test.masses
-        rows = np.arange(len(self.test)) if masses is None else np.flatnonzero(masses)
-        size = max(1, round(len(self.test) * share))
-        if size < len(rows):
-            rows = np.sort(random.choice(rows, size, replace=False))
+        rows = self.test.sample(max(1, round(len(self.test) * share)), random)
         if len(rows) == len(self.test):
             return self
         return Fold(self.train, self.test.take(rows), None if self.own is None else self.own[rows])

@@ -1,16 +1,23 @@
 """What is to be tuned, and among which candidates."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from itertools import product
 from typing import Any
 
 from knnreg.errors import SettingError
-from knnreg.settings import Settings
+from knnreg.settings import Settings, is_whole
 from knnreg.tables.dataset import Reading
 from knnreg.tuning.scores import Scoring
 
 LEARNING_QUERIES, TEXTBOOK_QUERIES = 3000, 50_000
+FIXED = {each.name for each in fields(Settings)} - {
+    "n_neighbors",
+    "weights",
+    "scale",
+    "metric",
+    "p",
+}
 
 
 @dataclass(frozen=True)
@@ -18,27 +25,53 @@ class Plan:
     """A list of None leaves the candidates to us."""
 
     base: Settings  # whatever is not tuned
-    ks: Sequence[int] | None = None
-    schemes: Sequence[Any] | None = None
-    metrics: Sequence[Any] = ("minkowski",)
-    ps: Sequence[float] | None = None
-    scales: Sequence[str | None] = ("standard",)
-    learn: bool = True
-    scoring: Scoring = "neg_mean_squared_error"
-    one_standard_error: bool = False
-    max_queries: int | None = None
-    seed: int = 0
+    ks: Sequence[int] | None
+    schemes: Sequence[Any] | None
+    metrics: Sequence[Any]
+    ps: Sequence[float] | None
+    scales: Sequence[str | None]
+    learn: bool
+    scoring: Scoring
+    one_standard_error: bool
+    max_queries: int | None
+    seed: int
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> "Plan":
+        """From parameters of `KNeighborsRegressorCV`. Those that are absent have its defaults."""
+        for name, least in (("max_queries", 1), ("random_state", 0)):
+            value = parameters.get(name)
+            if value is not None and not (is_whole(value) and value >= least):
+                raise SettingError(
+                    f"{name} must be a whole number, {least} or more; got {value!r}."
+                )
+
+        def listed(name: str) -> list[Any] | None:
+            return None if parameters.get(name) is None else candidates(name, parameters[name])
+
+        metrics = candidates("metric", parameters.get("metric", "minkowski"))
+        fixed: dict[str, Any] = {"missing": "allow"} | {
+            k: v for k, v in parameters.items() if k in FIXED
+        }
+        # A row with no exposure is dropped, or a small k could have no answer.
+        return cls(
+            Settings(metric=metrics[0], unexposed="drop", **fixed),
+            listed("n_neighbors"),
+            listed("weights"),
+            metrics,
+            listed("p"),
+            candidates("scale", parameters.get("scale", "standard")),
+            bool(parameters.get("learn", True)),
+            parameters.get("scoring", "neg_mean_squared_error"),
+            bool(parameters.get("one_standard_error")),
+            parameters.get("max_queries"),
+            parameters.get("random_state") or 0,
+        )
 
     @property
     def queries(self) -> int:
         """The most rows that are predicted to score a candidate."""
         return self.max_queries or (LEARNING_QUERIES if self.learn else TEXTBOOK_QUERIES)
-
-    @property
-    def forgiving(self) -> "Plan":
-        """A tie among validation rows is no reason to stop."""
-        shared = replace(self.base, ties="average")
-        return replace(self, base=shared) if self.base.ties == "error" else self
 
     def __post_init__(self) -> None:
         for scheme in self.schemes or ():

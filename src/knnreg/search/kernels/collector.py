@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.arrays import Array, Ints
-from knnreg.search.contract import Goal
+from knnreg.search.contract import Quota
 from knnreg.search.kernels.jit import helper, inline
 from knnreg.search.kernels.memory import Pointer, at, choose
 from knnreg.search.kernels.norms import widen
@@ -71,12 +71,12 @@ def collector_of(space: Workspace, row: int, ids: Ints, probes: Probes, query: i
 
 
 @inline
-def opening(screen: Screen, goal: Goal, collector: Collector) -> tuple[int, float]:
+def opening(screen: Screen, quota: Quota, collector: Collector) -> tuple[int, float]:
     """The size at which to thin first, and the limit until then."""
     terms = collector.terms
-    if goal.by_radius:
+    if quota.by_radius:
         return NEVER, widen(screen.norm, 0.0, terms[AMOUNT] + terms[MARGIN], terms[STRETCH])
-    return 1 if len(goal.counts) else int(terms[AMOUNT]), np.inf
+    return 1 if len(quota.counts) else int(terms[AMOUNT]), np.inf
 
 
 @inline
@@ -158,18 +158,18 @@ def limit_from(screen: Screen, collector: Collector, kth: float) -> float:
 
 
 @helper
-def thin(screen: Screen, goal: Goal, collector: Collector, size: int) -> tuple[int, float]:
+def thin(screen: Screen, quota: Quota, collector: Collector, size: int) -> tuple[int, float]:
     """Drop candidates that cannot be neighbors. Returns how many stay, and the limit on more."""
     totals, slots = collector.totals, collector.slots
     k = collector.terms[AMOUNT]
-    if len(goal.counts):
+    if len(quota.counts):
         # Counting in ninths of k fits any count into float32; the excess covers its sums' error.
         unit = 9 / k
         for i in range(size):
-            collector.counts[i] = min(at(goal.counts, 0)[collector.ids[slots[i]]] * unit, 10.0)
+            collector.counts[i] = min(at(quota.counts, 0)[collector.ids[slots[i]]] * unit, 10.0)
         k = 9 * (1 + (size + LANES) * 2.0**-23)
     store(totals, size, filled(totals, np.nan))  # fills the last vector; fails every comparison
-    few = size <= FEW and k > 1 and not len(goal.counts)
+    few = size <= FEW and k > 1 and not len(quota.counts)
     kth = kth_of_few(collector, size, int(k)) if few else bound_kth(collector, size, k)
     limit = limit_from(screen, collector, kth)
     if limit == np.inf:

@@ -1,4 +1,4 @@
-"""Makes the exact formulas of `knnreg.geometry` callable from kernels."""
+"""Makes the exact formulas of `knnreg.distance` callable from kernels."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from numba import types
 from numba.extending import lower_builtin, register_jitable, type_callable
 
-from knnreg.geometry import distance, elementwise, rounding
+from knnreg.distance import elementwise, minkowski, rounding
 from knnreg.search.kernels.jit import HELPER_OPTIONS, INLINE_OPTIONS
 
 
@@ -28,9 +28,9 @@ _scalar(elementwise.everywhere, lambda condition: condition, lambda _, condition
 
 _function: Any
 for _function in (
-    distance.input_rounding,
-    distance.gap,
-    distance.distance,
+    minkowski.input_rounding,
+    minkowski.gap,
+    minkowski.distance,
     rounding.arithmetic_error,
     rounding.relative_tolerance,
     rounding.magnification,
@@ -40,9 +40,9 @@ for _function in (
 ):
     register_jitable(**INLINE_OPTIONS)(_function)
 for _function in (
-    distance.arc,
-    distance.distance_in_units_of,
-    distance.shared_weight,
+    minkowski.arc,
+    minkowski.distance_in_units_of,
+    minkowski.shared_weight,
     rounding.snap,
 ):
     register_jitable(**HELPER_OPTIONS)(_function)

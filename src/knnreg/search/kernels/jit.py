@@ -26,7 +26,7 @@ def _digest_of_sources() -> str:
     here = Path(__file__).parent
     package = here.parents[1]
     others = [here.parent / "contract.py", package / "segments.py"]
-    others += [package / "geometry" / f"{name}.py" for name in ("distance", "rounding", "space")]
+    others += [package / "distance" / f"{name}.py" for name in ("minkowski", "rounding", "space")]
     sources = [*sorted(here.glob("*.py")), *others]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
-from knnreg.geometry.distance import Metric
-from knnreg.geometry.rounding import Tolerance, absolute_tolerance, reach, relative_tolerance
-from knnreg.geometry.space import Queries
-from knnreg.search.contract import Goal
+from knnreg.distance.minkowski import Metric
+from knnreg.distance.rounding import Tolerance, absolute_tolerance, reach, relative_tolerance
+from knnreg.distance.space import QueryPoints
+from knnreg.search.contract import Quota
 from knnreg.search.kernels import formulas  # noqa: F401  (compiles the functions imported above)
 from knnreg.search.kernels.collector import Candidates
 from knnreg.search.kernels.jit import inline, kernel
@@ -81,8 +81,8 @@ def find_places(values: Floats, queries: Floats, visits: Ints) -> None:
 def search_line(
     line: Line,
     metric: Metric,
-    goal: Goal,
-    queries: Queries,
+    quota: Quota,
+    queries: QueryPoints,
     visits: Ints,
     room: int,
     out: Candidates,
@@ -96,9 +96,9 @@ def search_line(
         query = at(queries.points, number)
         factor = at(queries.factors, number * queries.own_factors)
         tolerance = Tolerance(absolute_tolerance(metric, query, factor), relative)
-        amount = at(goal.amounts, 0)[number]
+        amount = at(quota.amounts, 0)[number]
         right, limit = left + 1, reach(tolerance, amount)
-        wanted = 0.0 if goal.by_radius else amount
+        wanted = 0.0 if quota.by_radius else amount
         full = min(size + room - 2 * LANES, len(out.points))
         for _ in range(last):
             below, above = query[0] - values[left], values[right] - query[0]
@@ -111,7 +111,7 @@ def search_line(
             if size == full:
                 return i
             point = points[size] = ids[choose(leftward, left, right)]
-            wanted -= at(goal.counts, 0)[point] if len(goal.counts) else 1.0
+            wanted -= at(quota.counts, 0)[point] if len(quota.counts) else 1.0
             size, left, right = size + 1, left - leftward, right + 1 - leftward
         at(out.bounds, 0)[i + 1] = size
     return len(visits)

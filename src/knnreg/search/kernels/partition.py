@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from knnreg.arrays import Floats, Ints
-from knnreg.geometry.elementwise import larger, smaller
+from knnreg.distance.elementwise import larger, smaller
 from knnreg.search.kernels import formulas  # noqa: F401  (compiles the functions imported above)
 from knnreg.search.kernels.jit import inline, kernel
 from knnreg.search.kernels.memory import Pointer, at, prefetch

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from knnreg.arrays import Array, Floats, Ints
-from knnreg.geometry.distance import Pair, distance
-from knnreg.geometry.elementwise import larger, smaller
-from knnreg.geometry.rounding import (
+from knnreg.distance.elementwise import larger, smaller
+from knnreg.distance.minkowski import Pair, distance
+from knnreg.distance.rounding import (
     Tolerance,
     absolute_tolerance,
     reach,
@@ -13,8 +13,8 @@ from knnreg.geometry.rounding import (
     slack,
     snap,
 )
-from knnreg.geometry.space import Queries
-from knnreg.search.contract import Goal, Space
+from knnreg.distance.space import QueryPoints
+from knnreg.search.contract import Quota, Space
 from knnreg.search.kernels import formulas  # noqa: F401  (compiles the functions imported above)
 from knnreg.search.kernels.collector import Candidates
 from knnreg.search.kernels.jit import helper, inline, kernel
@@ -89,19 +89,19 @@ def sort(distances: Pointer, points: Pointer, size: int, scratch: Scratch) -> No
 
 
 @inline
-def kth_place(goal: Goal, k: float, points: Pointer, size: int) -> int:
-    if not len(goal.counts):
+def kth_place(quota: Quota, k: float, points: Pointer, size: int) -> int:
+    if not len(quota.counts):
         return min(int(k), size) - 1
     rows = 0.0
     for i in range(size):
-        rows += at(goal.counts, 0)[points[i]]
+        rows += at(quota.counts, 0)[points[i]]
         if rows >= k * FULL:
             return i
     return size - 1
 
 
 @inline
-def pair_of(rows: Floats, point: int, queries: Queries, number: int) -> Pair:
+def pair_of(rows: Floats, point: int, queries: QueryPoints, number: int) -> Pair:
     columns = rows.shape[1]
     return Pair(
         at(rows, point * columns),
@@ -115,8 +115,8 @@ def pair_of(rows: Floats, point: int, queries: Queries, number: int) -> Pair:
 @kernel
 def refine(
     space: Space,
-    goal: Goal,
-    queries: Queries,
+    quota: Quota,
+    queries: QueryPoints,
     visits: Ints,
     found: Candidates,
     out: Floats,
@@ -129,21 +129,23 @@ def refine(
     for i in range(len(visits)):
         number = at(visits, 0)[i] & QUERY_MASK
         points, distances = at(found.points, bounds[i]), at(out, bounds[i])
-        size, amount = bounds[i + 1] - start, at(goal.amounts, 0)[number]
+        size, amount = bounds[i + 1] - start, at(quota.amounts, 0)[number]
         for j in range(size):
             prefetch(at(rows, proposed[min(start + j + 24, last)] * rows.shape[1]))
             point = points[j] = proposed[start + j]
             distances[j] = distance(metric, pair_of(rows, point, queries, number), False)
         start += size
-        if size > (0 if goal.by_radius else 1):
+        if size > (0 if quota.by_radius else 1):
             sort(distances, points, size, scratch)
             own = pair_of(rows, 0, queries, number)
             tolerance = Tolerance(absolute_tolerance(metric, own.query, own.factors), relative)
-            cutoff = amount if goal.by_radius else distances[kth_place(goal, amount, points, size)]
+            cutoff = (
+                amount if quota.by_radius else distances[kth_place(quota, amount, points, size)]
+            )
             limit = reach(tolerance, cutoff)
             while size and distances[size - 1] > limit:
                 size -= 1
-            close = goal.by_radius and size > 0 and distances[size - 1] > amount
+            close = quota.by_radius and size > 0 and distances[size - 1] > amount
             for j in range(1, size):
                 before = distances[j - 1]
                 close |= (before < distances[j]) & (distances[j] <= reach(tolerance, before))
@@ -155,7 +157,7 @@ def refine(
                     inside = j if distances[j] - slacks[j] <= amount else inside
                 snap(distances, slacks, size)
                 sort(distances, points, size, scratch)
-                place = inside if goal.by_radius else kth_place(goal, amount, points, size)
+                place = inside if quota.by_radius else kth_place(quota, amount, points, size)
                 while size and (place < 0 or distances[size - 1] > distances[place]):
                     size -= 1
         bounds[i + 1] = bounds[i] + size

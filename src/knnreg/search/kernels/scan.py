@@ -7,7 +7,7 @@ points lie in the tree's order, so a query passes over any panel whose box is ou
 from typing import NamedTuple
 
 from knnreg.arrays import Array, Ints
-from knnreg.search.contract import Goal
+from knnreg.search.contract import Quota
 from knnreg.search.kernels.collector import (
     Candidates,
     Collector,
@@ -59,7 +59,7 @@ class Panels(NamedTuple):
     sieve: Sieve
 
 
-class Batch(NamedTuple):
+class QueryBlock(NamedTuple):
     """The state of the queries in flight, whose number is rounded up to whole vectors."""
 
     columns: Array  # their probes, transposed, for testing eight against a box
@@ -76,10 +76,10 @@ class Batch(NamedTuple):
 class Scan(NamedTuple):
     tree: Tree
     panels: Panels
-    goal: Goal
+    quota: Quota
     probes: Probes
     space: Workspace
-    batch: Batch
+    batch: QueryBlock
 
 
 @kernel
@@ -145,7 +145,7 @@ def offer(scan: Scan, i: int, first: int, near: int, totals: Pointer) -> None:
         chosen = bits(total <= limit) & at(scan.tree.blocks.used, 0)[first + block]
         size = append(collector, size, total, chosen, (first + block) * LANES)
     if size >= state[DUE]:
-        size, tighter = thin(scan.tree.screen, scan.goal, collector, size)
+        size, tighter = thin(scan.tree.screen, scan.quota, collector, size)
         set_limit(scan, i, tighter)
         state[DUE] = next_thinning(size)
     state[SIZE] = size
@@ -186,7 +186,7 @@ def visit_panel(scan: Scan, panel: int, count: int) -> None:
 
 
 @inline
-def words_of(batch: Batch, i: int) -> Pointer:
+def words_of(batch: QueryBlock, i: int) -> Pointer:
     return at(batch.words, (i >> 3) * batch.words.shape[1] * LANES + (i & 7))
 
 
@@ -295,7 +295,7 @@ def enlist(scan: Scan, visits: Ints) -> None:
         store(at(batch.lengths, 0), i, halves)
         store(at(batch.lengths, lanes), i, moved)
     for i in range(lanes):
-        due, limit = opening(scan.tree.screen, scan.goal, collector_for(scan, i))
+        due, limit = opening(scan.tree.screen, scan.quota, collector_for(scan, i))
         at(batch.states, STATE * i)[DUE] = due
         set_limit(scan, i, limit if i < len(visits) else -1.0)
 
@@ -331,7 +331,7 @@ def scan_panels(scan: Scan, visits: Ints, out: Candidates) -> tuple[int, int, in
         collector, size = collector_for(scan, i), int(at(states, STATE * i)[SIZE])
         if size < 0:
             return i, compared, sifted
-        if not scan.goal.by_radius:
-            size, _ = thin(scan.tree.screen, scan.goal, collector, size)
+        if not scan.quota.by_radius:
+            size, _ = thin(scan.tree.screen, scan.quota, collector, size)
         hand_over(collector, size, out, i)
     return len(visits), compared, sifted

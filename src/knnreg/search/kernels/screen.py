@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.arrays import Array, Floats, Ints
-from knnreg.geometry.distance import CATEGORY, Metric
-from knnreg.geometry.elementwise import larger, smaller
-from knnreg.geometry.rounding import absolute_tolerance, magnification
-from knnreg.geometry.space import Queries
-from knnreg.search.contract import Goal
+from knnreg.distance.elementwise import larger, smaller
+from knnreg.distance.minkowski import CATEGORY, Metric
+from knnreg.distance.rounding import absolute_tolerance, magnification
+from knnreg.distance.space import QueryPoints
+from knnreg.search.contract import Quota
 from knnreg.search.kernels import formulas  # noqa: F401  (compiles the functions imported above)
 from knnreg.search.kernels.jit import inline, kernel
 from knnreg.search.kernels.memory import at
@@ -57,7 +57,9 @@ def as_length(metric: Metric, distance: float) -> float:
 
 
 @kernel
-def make_probes(frame: Frame, metric: Metric, queries: Queries, goal: Goal, probes: Probes) -> None:
+def make_probes(
+    frame: Frame, metric: Metric, queries: QueryPoints, quota: Quota, probes: Probes
+) -> None:
     count, columns = queries.points.shape
     width, order, kinds = probes.coordinates.shape[1], at(frame.order, 0), at(metric.kinds, 0)
     magnified = magnification(metric)
@@ -83,7 +85,7 @@ def make_probes(frame: Frame, metric: Metric, queries: Queries, goal: Goal, prob
             if len(queries.blanks):
                 blank = at(queries.blanks, i * columns)[order[j]] * at(metric.factors, 0)[order[j]]
                 out[columns + j] = smaller(blank * frame.unit, frame.edge)
-        terms, amount = at(probes.terms, 3 * i), at(goal.amounts, 0)[i]
+        terms, amount = at(probes.terms, 3 * i), at(quota.amounts, 0)[i]
         terms[MARGIN] = rounding * magnified + as_length(metric, tied)
         terms[STRETCH] = frame.stretch * most / least
-        terms[AMOUNT] = as_length(metric, amount * frame.unit) if goal.by_radius else amount
+        terms[AMOUNT] = as_length(metric, amount * frame.unit) if quota.by_radius else amount

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.arrays import Array, Ints
-from knnreg.search.contract import Goal
+from knnreg.search.contract import Quota
 from knnreg.search.kernels.balls import ball_bounds
 from knnreg.search.kernels.collector import (
     Candidates,
@@ -127,14 +127,14 @@ def visit_points(
 
 @inline
 def collect(
-    tree: Tree, goal: Goal, query: Pointer, home: int, collector: Collector, path: Path, room: int
+    tree: Tree, quota: Quota, query: Pointer, home: int, collector: Collector, path: Path, room: int
 ) -> tuple[int, int]:
     """One query's candidates. Returns how many, or -1 if they need more room, and the work done."""
     shape = tree.shape
     bounds, nodes, starts = at(path.bounds, 0), at(path.nodes, 0), at(shape.leaf_starts, 0)
     size = thinned = 0
-    due, limit = opening(tree.screen, goal, collector)
-    nearest_only = due == 1 and not len(goal.counts)
+    due, limit = opening(tree.screen, quota, collector)
+    nearest_only = due == 1 and not len(quota.counts)
     if nearest_only:
         thinned, due = 1, RUN
     child, climbed, depth, work = ~home, int(at(shape.leaf_lanes, 0)[home]), 0, 0
@@ -150,7 +150,7 @@ def collect(
                 size, limit = visit_points(tree, query, block, min(count, RUN), collector, state)
                 block, count, work = block + RUN // LANES, count - RUN, work + RUN // LANES
                 if size >= due:
-                    size, limit = thin(tree.screen, goal, collector, size)
+                    size, limit = thin(tree.screen, quota, collector, size)
                     thinned, due = size, next_thinning(size)
         else:
             store(bounds, depth * LANES, node_bounds(tree, child, query))
@@ -175,15 +175,15 @@ def collect(
                 break
             child, unvisited = climbed >> 3, 255 ^ 1 << (climbed & 7)
             climbed = int(at(shape.node_lanes, 0)[child])
-    if size > thinned + (thinned >> 3) and not goal.by_radius:
-        size, limit = thin(tree.screen, goal, collector, size)
+    if size > thinned + (thinned >> 3) and not quota.by_radius:
+        size, limit = thin(tree.screen, quota, collector, size)
     return size, work
 
 
 @kernel
 def search_tree(
     tree: Tree,
-    goal: Goal,
+    quota: Quota,
     probes: Probes,
     visits: Ints,
     space: Workspace,
@@ -198,7 +198,7 @@ def search_tree(
         collector = collector_of(space, 0, tree.blocks.ids, probes, number)
         query = at(probes.coordinates, number * columns)
         size, cost = collect(
-            tree, goal, query, visit >> QUERY_BITS, collector, path, len(space.counts)
+            tree, quota, query, visit >> QUERY_BITS, collector, path, len(space.counts)
         )
         if size < 0 or at(out.bounds, 0)[i] + size > len(out.points):
             return i, work

@@ -1,0 +1,185 @@
+"""An index whose training rows stay spread over a cluster."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+
+from knnreg.arrays import Floats, Ints
+from knnreg.cluster.scheduling import (
+    SHARD,
+    VISIT,
+    KeepShardsHome,
+    current_client,
+    named,
+    shared,
+    spread_out,
+)
+from knnreg.cluster.shard import Found, Shard, Tour, cutoffs, merged
+from knnreg.cluster.statistics import ShardedSummary, merge_schemas, recoded
+from knnreg.distance.column_weights import column_weights
+from knnreg.distance.encoder import Encoder, training_row
+from knnreg.distance.placement import Placement, plan_placement
+from knnreg.distance.space import geometry_of
+from knnreg.distance.summary import ArraySummary
+from knnreg.errors import DataError, SettingError, quoted
+from knnreg.neighbors.answers import Answers
+from knnreg.neighbors.index import LocalIndex, NeighborIndex
+from knnreg.neighbors.nearby import Batch, Nearby, Question
+from knnreg.neighbors.queries import LeaveOut, Queries
+from knnreg.neighbors.retrieval import Progress
+from knnreg.settings import Settings
+from knnreg.tables.dataset import Dataset, join
+from knnreg.tables.schema import ALL
+
+SAMPLE = 2000  # rows, among which a query finds a first limit on its neighbors' distance
+
+
+class Outline(NamedTuple):
+    """What the client knows of a partition."""
+
+    first: Dataset  # its first row
+    rows: int
+    total: float
+    lowest: Floats
+
+
+@dataclass
+class ShardedIndex(NeighborIndex):
+    shards: Sequence[Delayed]
+    sample: LocalIndex  # in the geometry of the whole
+    size: int
+    total: float
+    lowest: Floats
+
+    def __post_init__(self) -> None:
+        self.encoder, self.data = self.sample.encoder, self.sample.data
+        self.summary = ShardedSummary(self.shards, Shard.summary)
+
+    @classmethod
+    def build(cls, parts: Sequence[Delayed], settings: Settings) -> "ShardedIndex":
+        """Each part gives a `Dataset` with a schema of its own, or None if it has no rows."""
+        if settings.recipe is None or settings.learns or settings.algorithm == "hnsw":
+            raise SettingError(
+                "A sharded model needs an exact search, no adjustment, and a metric that the trees "
+                f"support; got algorithm={quoted(settings.algorithm)}, "
+                f"adjust={settings.adjust!r} and metric={quoted(settings.metric)}."
+            )
+        if client := current_client():
+            client.register_plugin(KeepShardsHome())
+        stated = shared(settings)
+        parts = dask.persist(*(dask.delayed(_kept)(part, stated) for part in parts))
+        outlines = dask.compute(*map(dask.delayed(_outline), parts))
+        parts = [part for part, outline in zip(parts, outlines, strict=True) if outline]
+        outlines = [outline for outline in outlines if outline]
+        if not any(outline.total for outline in outlines):
+            raise DataError("There are no rows in X: every partition is empty, or has no weight.")
+        schema = merge_schemas([outline.first.schema for outline in outlines])
+        first, common = recoded(outlines[0].first, schema), shared(schema)
+        parts = dask.persist(*(dask.delayed(recoded)(part, common) for part in parts))
+        placement = plan_placement(schema, settings, column_weights(schema, settings), first.values)
+        summary = ShardedSummary(parts, partial(_coordinates, placement))
+        geometry = geometry_of(schema, settings, placement, summary)
+        encoder = Encoder(schema, settings, geometry=geometry.detached(gaps=settings.reading.gaps))
+        fixed = shared(encoder), settings.algorithm, settings.n_jobs or 1  # a task has one thread
+        starts = np.cumsum([0, *(outline.rows for outline in outlines)]).tolist()
+        used = [i for i, outline in enumerate(outlines) if outline.total]
+        shards = spread_out(
+            [dask.delayed(Shard.fit)(parts[i], *fixed, starts[i], **named(SHARD)) for i in used],
+            [parts[i] for i in used],
+            [outlines[i].rows for i in used],
+        )
+        rows, _ = _sample(shards, SAMPLE / starts[-1], 0)
+        if not len(rows):
+            raise DataError("exposure is zero in every row. Some row needs weight.")
+        sample = LocalIndex.build(rows, encoder, encoder.points(rows.values))
+        lowest = np.min([outline.lowest for outline in outlines], axis=0)
+        return cls(shards, sample, starts[-1], sum(outline.total for outline in outlines), lowest)
+
+    def left_out(self, size: int, random: np.random.Generator) -> tuple[Dataset, Queries]:
+        """Each is seen under the scaling of all the rows."""
+        rows, numbers = _sample(self.shards, size / self.size, int(random.integers(1, 2**31)))
+        return rows, Queries.of(rows.values, rule=LeaveOut(numbers, rows.counts))
+
+    def map(
+        self,
+        queries: Queries,
+        question: Question,
+        n_jobs: int | None = None,
+        progress: Progress | None = None,
+    ) -> Answers:
+        here = Queries.of(queries.values(ALL), rule=queries.rule)
+        return self.lazily([shared(here)], question)[0].compute()
+
+    @cached_property
+    def _sample_there(self) -> Delayed:
+        return shared(self.sample)
+
+    def lazily(self, batches: Sequence[Delayed], question: Question) -> list[Delayed]:
+        """From tasks that give `Queries` to tasks that give `Answers`."""
+        client, count = current_client(), len(self.shards)
+        threads = sum(client.nthreads().values()) if client else 1
+        chains = min(max(-(-threads // len(batches)), 1), count) if batches else 0
+        asked, results = shared(question), []
+        for i, batch in enumerate(batches):
+            tour, ends = dask.delayed(_set_out)(self._sample_there, batch, asked), []
+            for chain in range(chains):
+                best, stops = None, list(range(chain, count, chains))
+                # Batches set out from different shards, so that every worker has work at once.
+                for j in stops[i % len(stops) :] + stops[: i % len(stops)]:
+                    best = dask.delayed(Shard.visit)(self.shards[j], tour, best, **named(VISIT))
+                ends.append(best)
+            while len(ends) > 1:
+                ends = [
+                    dask.delayed(merged)(tour, *ends[j : j + 4]) for j in range(0, len(ends), 4)
+                ]
+            results.append(dask.delayed(_conclude)(tour, ends[0], asked))
+        return results
+
+
+def _kept(data: Dataset | None, settings: Settings) -> Dataset | None:
+    return None if data is None else settings.kept(data)
+
+
+def _outline(data: Dataset | None) -> Outline | None:
+    if data is None:
+        return None
+    return Outline(data.take(np.arange(1)), len(data), data.total, data.targets.min(axis=1))
+
+
+def _coordinates(placement: Placement, data: Dataset) -> ArraySummary:
+    return ArraySummary(placement.coordinates(data.values, training_row), data.counts)
+
+
+def _sample(shards: Sequence[Delayed], share: float, seed: int) -> tuple[Dataset, Ints]:
+    samples = dask.compute(*(dask.delayed(Shard.sample)(shard, share, seed) for shard in shards))
+    return join([data for data, _ in samples]), np.concatenate([rows for _, rows in samples])
+
+
+def _set_out(sample: LocalIndex, queries: Queries, question: Question) -> Tour:
+    answers, search = Answers.blank(queries.size, question), question.search
+    batch = answers.comparable(Batch.of(queries, ALL, sample.encoder, distinct=False))
+    limits = np.full(len(batch.positions), np.inf)
+
+    def read(nearby: Nearby) -> tuple[Floats]:
+        return (cutoffs(nearby, search, len(nearby.batch.positions))[nearby.neighbors.queries],)
+
+    if queries.rule is None and len(limits):  # a rule may bar the rows of the sample
+        first = Question(search._replace(least=0, singly=0), read, [np.array(np.inf)])
+        (limits,) = sample.map(Queries.of(batch.values), first, 1).arrays
+    return Tour(batch, queries.rule, search, limits, answers)
+
+
+def _conclude(tour: Tour, found: Found | None, question: Question) -> Answers:
+    answers, batch = deepcopy(tour.answers), tour.batch
+    unserved = batch.positions
+    if found is not None:
+        answers.record(found.nearby(batch), question)
+        unserved = np.delete(unserved, found.owners)
+    answers.too_few(unserved, question.search.least)
+    return answers

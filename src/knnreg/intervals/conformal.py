@@ -1,0 +1,87 @@
+"""Conformal intervals: a width from the neighborhood, times a quantile of held-out errors."""
+
+import math
+import numbers
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knnreg.arrays import Floats
+from knnreg.errors import DataError, SettingError, counted
+from knnreg.intervals.widths import PREDICTION, Widths
+from knnreg.tables.dataset import Dataset
+
+CALIBRATION_ROWS = 10_000
+FEWEST_TO_FIT = 100  # with fewer held-out rows, they neither shape the widths nor split the tails
+
+
+class Margins(NamedTuple):
+    """From a query's error features to its interval, for one target and level."""
+
+    widths: Widths
+    multipliers: Floats  # below and above
+    floor: float
+
+    def bounds(self, features: Floats) -> Floats:
+        margins = self.widths.of(features) * self.multipliers * [-1, 1]
+        return np.maximum(features[:, PREDICTION, None] + margins, self.floor)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Rows that were predicted by a model which had not seen them."""
+
+    features: Floats  # (rows, targets, FEATURES)
+    rows: Dataset
+
+    @classmethod
+    def of(cls, features: Floats, rows: Dataset) -> "Calibration":
+        """Without the rows that got no prediction."""
+        answered = np.flatnonzero(~np.isnan(features[:, 0, PREDICTION]))
+        return cls(features[answered], rows.take(answered, values=False))
+
+    @property
+    def predictions(self) -> Floats:
+        return self.features[..., PREDICTION]
+
+    @cached_property
+    def _conformity(self) -> list[tuple[Widths, Floats]]:
+        """For each target its widths, and each row's error below and above in units of them."""
+        fitted = []
+        for features, actual in zip(self.features.swapaxes(0, 1), self.rows.targets, strict=True):
+            errors = actual - features[:, PREDICTION]
+            widths = Widths.fit(features, errors, shaped=len(errors) >= FEWEST_TO_FIT)
+            fitted.append((widths, errors[:, None] * [-1, 1] / widths.of(features)))
+        return fitted
+
+    def margins(self, level: float, lowest: Floats) -> list[Margins]:
+        """For each target. One that is never negative gets no negative bound."""
+        check_level(level, len(self.rows))
+        return [
+            Margins(widths, _multipliers(scores, level), 0.0 if low >= 0 else -np.inf)
+            for (widths, scores), low in zip(self._conformity, lowest, strict=True)
+        ]
+
+
+def check_level(level: Any, rows: int | None = None) -> None:
+    if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
+        raise SettingError(
+            f"The level of an interval must be between 0 and 1, like 0.9; got {level!r}."
+        )
+    needed = math.ceil(float(level) / (1 - float(level)) - 1e-9)
+    if rows is not None and rows < needed:
+        raise DataError(
+            f"There are too few rows for an interval at level {level}: it needs {needed:,} to "
+            f"calibrate on, and has {counted(rows, 'row')}. Add rows, or ask for a lower level."
+        )
+
+
+def _multipliers(scores: Floats, level: float) -> Floats:
+    """Each tail gets half the misses if there are rows enough; else the two share one quantile."""
+    rows = len(scores)
+    rank = math.ceil((rows + 1) * (1 + level) / 2 - 1e-9)
+    if max(rank, FEWEST_TO_FIT) <= rows:
+        return np.maximum(np.partition(scores, rank - 1, axis=0)[rank - 1], 0)
+    return np.repeat(np.sort(scores.max(axis=1))[math.ceil((rows + 1) * level - 1e-9) - 1], 2)

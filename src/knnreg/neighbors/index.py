@@ -1,0 +1,203 @@
+"""Maps a function over the neighbors of batches of queries."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from knnreg.arrays import Floats, Ints
+from knnreg.distance.duplicates import collapse
+from knnreg.distance.encoder import Encoder, training_row
+from knnreg.distance.pairwise import measure_for
+from knnreg.distance.summary import ArraySummary, Summary
+from knnreg.errors import DataError, NoExposureError, SettingError
+from knnreg.neighbors.answers import Answers
+from knnreg.neighbors.nearby import Batch, Nearby, Question, Search
+from knnreg.neighbors.neighbors import Neighbors
+from knnreg.neighbors.queries import LeaveOut, Queries
+from knnreg.neighbors.retrieval import Progress, Retrieval
+from knnreg.neighbors.rows import TrainingRows
+from knnreg.search.contract import Job, Searcher, Space
+from knnreg.search.measured import Measured
+from knnreg.search.planner import TREES, Planner
+from knnreg.tables.cells import objects
+from knnreg.tables.dataset import Dataset
+from knnreg.tables.schema import ALL
+
+Piece = TypeVar("Piece")
+
+RADIUS_GUESS = 64  # points within a radius, for sizing the first chunk
+FIRST = np.zeros(1, np.intp)
+
+
+class NeighborIndex(ABC):
+    encoder: Encoder
+    data: Dataset  # the training rows or, where no machine holds them all, a sample
+    size: int  # the number of training rows
+    total: float  # of their counts
+    lowest: Floats  # of each target
+    summary: Summary  # of their columns
+    recall: float | None = None  # if the search is approximate
+
+    @abstractmethod
+    def map(
+        self,
+        queries: Queries,
+        question: Question,
+        n_jobs: int | None = None,
+        progress: Progress | None = None,
+    ) -> Answers:
+        """The question is read on the threads, or the workers, that do the search."""
+
+    @abstractmethod
+    def left_out(self, size: int, random: np.random.Generator) -> tuple[Dataset, Queries]:
+        """About this many training rows, and the same as queries that may not use themselves."""
+
+    def leaving_out(self, rows: Ints) -> Queries:
+        """Some training rows as queries that may not use themselves."""
+        raise DataError("A sharded model has no leave-one-out. Give the rows to predict.")
+
+    def gather(
+        self,
+        queries: Queries,
+        search: Search,
+        function: Callable[[Nearby], Piece],
+        n_jobs: int | None = None,
+    ) -> list[Piece]:
+        """What the function gives for each chunk of queries. Those with too few rows are errors."""
+
+        def read(nearby: Nearby) -> tuple[Any]:
+            return (objects([function(nearby)]).repeat(len(nearby.neighbors.queries)),)
+
+        answers = self.map(queries, Question(search, read, [np.array(None)]), n_jobs)
+        (pieces,) = answers.required() if search.least else answers.arrays
+        return list({id(piece): piece for piece in pieces if piece is not None}.values())
+
+
+@dataclass
+class LocalIndex(NeighborIndex):
+    """All the training rows, on this machine."""
+
+    encoder: Encoder
+    training: TrainingRows
+    searcher: Searcher
+    recall: float | None = None
+
+    def __post_init__(self) -> None:
+        self.data = self.training.data
+        self.size, self.total = len(self.data), self.data.total
+
+    @classmethod
+    def build(
+        cls,
+        data: Dataset,
+        encoder: Encoder,
+        points: Any,
+        algorithm: str = "auto",
+        k: int = 1,
+        recall: float = 1.0,
+    ) -> "LocalIndex":
+        """An approximate search is calibrated to the `recall` of the k nearest."""
+        duplicates, geometry = None, encoder.geometry
+        if not (encoder.sparse or encoder.reading.distances):
+            points, duplicates = collapse(points, always=algorithm == "hnsw")
+        training = TrainingRows(data, duplicates)
+        if geometry is None:
+            return cls(encoder, training, _searcher_of_rows(encoder, points, algorithm))
+        space = Space(points, geometry.metric, geometry.gappy)
+        if algorithm != "hnsw":
+            return cls(encoder, training, Planner(space, algorithm))
+        from knnreg.search.hnsw import Graph
+
+        graph = Graph(space, k, recall)
+        return cls(encoder, training, graph, graph.recall)
+
+    @cached_property
+    def lowest(self) -> Floats:  # type: ignore[override]
+        return self.data.targets.min(axis=1)
+
+    @cached_property
+    def summary(self) -> Summary:  # type: ignore[override]
+        return ArraySummary(self.data.values, self.data.counts)
+
+    def left_out(self, size: int, random: np.random.Generator) -> tuple[Dataset, Queries]:
+        rows = self.data.sample(size, random)
+        return self.data.take(rows), self.leaving_out(rows)
+
+    def leaving_out(self, rows: Ints) -> Queries:
+        values, counts = self.data.values, self.data.counts
+        return Queries(
+            len(rows),
+            lambda some: values[rows[some]],
+            lambda position: training_row(int(rows[position])),
+            LeaveOut(rows, None if counts is None else counts[rows]),
+            self.encoder.left_out(self.data, rows),
+        )
+
+    def map(
+        self,
+        queries: Queries,
+        question: Question,
+        n_jobs: int | None = None,
+        progress: Progress | None = None,
+    ) -> Answers:
+        search = question.search
+        training = self.training if search.counted else self.training.uncounted
+        if queries.size == 1 and queries.rule is None and search.radius is None:
+            values = queries.values(ALL)
+            if answers := self._one(values, queries, question, training):
+                return answers
+            queries = queries._replace(values=lambda _: values)
+        answers = Answers.blank(queries.size, question)
+        k = search.rows + (queries.rule is not None)
+        if search.radius is not None:
+            k = RADIUS_GUESS
+        elif training.data.counts is not None:
+            k = min(math.ceil(k / min(training.point_counts.mean(), 1)), self.size)
+        work = Retrieval(self.encoder, training, queries, question, answers, progress)
+        self.searcher.run(Job(queries.size, k, work.answer, work.sample, n_jobs, search.spare))
+        return answers
+
+    def _one(
+        self, values: Any, queries: Queries, question: Question, training: TrainingRows
+    ) -> Answers | None:
+        """The same steps with no batches, for an ordinary query. None for any other."""
+        encoder, searcher = self.encoder, self.searcher
+        if type(searcher) is not Planner:
+            return None
+        points = encoder.queries(values, queries.name_row)
+        if len(points.blanks) or encoder.blank(points) is not None:
+            return None
+        found = searcher.one(points.points, question.search.rows, training.point_counts)
+        if found is None or not (distances := encoder.reported(found.distances))[-1] < np.inf:
+            return None
+        nearest = Neighbors(found.queries, found.segments, found.points, distances)
+        (nearby,) = training.at(
+            nearest, Batch(values, points, FIRST, encoder), question.search, None
+        )
+        try:
+            return Answers(list(question.read(nearby)), [])
+        except NoExposureError:
+            return None
+
+
+def _searcher_of_rows(encoder: Encoder, rows: Any, algorithm: str) -> Searcher:
+    """For sparse rows, given distances, and the metrics that measure every pair."""
+    settings, (count, columns) = encoder.settings, rows.shape
+    width = 1 + rows.nnz // count if encoder.sparse else columns
+    if settings.recipe is not None:
+        from knnreg.search.sparse import SparseSearch
+
+        return SparseSearch(rows, settings.power)
+    if not encoder.reading.distances:
+        threaded = not callable(settings.metric) and settings.metric != "pyfunc"
+        return Measured(measure_for(settings, rows), count, width, threaded)
+    if count != columns:
+        raise DataError(f"Precomputed matrix must be square. Input is a {count}x{columns} matrix.")
+    if algorithm in TREES:
+        raise SettingError(f'Metric "precomputed" not valid for algorithm="{algorithm}".')
+    return Measured(None, count, width, True)

@@ -1,0 +1,78 @@
+"""A query's comparables: its neighbors, their weights and their adjusted targets."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from knnreg.adjustment.adjust import Adjust
+from knnreg.adjustment.adjuster import Adjusted, Adjuster, Differences
+from knnreg.arrays import Floats
+from knnreg.neighbors.mean import weighted_mean
+from knnreg.neighbors.nearby import Nearby
+from knnreg.neighbors.neighbors import Neighbors
+from knnreg.prediction.spread import root_mean_square, weighted_quantiles
+from knnreg.prediction.weights import Weighting, weigh
+
+
+class Comparables(NamedTuple):
+    """For some queries and one target. The arrays have an entry for each neighbor."""
+
+    neighbors: Neighbors
+    weights: Floats | None  # relative; None if all are alike
+    targets: Floats  # adjusted, if the model does so
+    adjusted: Adjusted | None = None  # how
+    limits: tuple[float, float] | None = None  # to which an adjusted result is held
+
+    def average(self, values: Floats) -> Floats:
+        return weighted_mean(self.neighbors.segments, values, self.weights)
+
+    def prediction(self) -> Floats:
+        means = weighted_mean(self.neighbors.segments, self.targets, self.weights)
+        return means if self.limits is None else np.clip(means, *self.limits)
+
+    def quantiles(self, shares: Floats) -> Floats:
+        found = weighted_quantiles(self.neighbors.segments, self.targets, self.weights, shares)
+        return found if self.limits is None else np.clip(found, *self.limits)
+
+    def deviation(self) -> Floats:
+        """Of the population: the weights divide, with no correction for their number."""
+        segments = self.neighbors.segments
+        offsets = self.targets - segments.spread(self.average(self.targets))
+        return root_mean_square(segments, offsets, self.weights)
+
+
+def compare(
+    nearby: Nearby,
+    weightings: Sequence[Weighting],
+    adjuster: Adjuster | None,
+    adjusts: Callable[[Weighting], Sequence[Adjust]] | None = None,
+) -> Iterator[Comparables]:
+    """For each weighting, each of its `adjusts` (by default the adjuster's own) and each target."""
+    differences = None if adjuster is None else Differences(adjuster, nearby)
+    for weighting in weightings:
+        neighbors, weights = weigh(nearby, weighting)
+        if adjuster is None or differences is None:
+            for target in range(len(nearby.rows.targets)):
+                targets = nearby.rows.targets[target].take(neighbors.ids)
+                yield Comparables(neighbors, weights, targets)
+            continue
+        wanted, links = adjusts(weighting) if adjusts else [adjuster.adjust], adjuster.learned.links
+        by_target = [differences.adjusted(j, neighbors, weights, wanted) for j in range(len(links))]
+        for each in zip(*by_target, strict=True):
+            for adjusted, link in zip(each, links, strict=True):
+                limits = link.low, link.high
+                yield Comparables(neighbors, weights, adjusted.targets, adjusted, limits)
+
+
+def summarize(
+    statistic: Callable[[Comparables], Floats],
+    weightings: Sequence[Weighting],
+    adjuster: Adjuster | None,
+    shape: tuple[int, ...],
+    nearby: Nearby,
+) -> tuple[Floats]:
+    """The statistic for each weighting and target, in this shape for each query."""
+    results = list(map(statistic, compare(nearby, weightings, adjuster)))
+    whole = results[0] if len(results) == 1 else np.stack(results, axis=-1)
+    return (whole.reshape(-1, *shape) if shape else whole,)

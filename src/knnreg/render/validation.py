@@ -1,0 +1,136 @@
+"""What tuning found, as data for plots and as a document."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knnreg.arrays import Floats
+from knnreg.errors import counted, listing
+from knnreg.explain import words
+from knnreg.explain.profile import Profile
+from knnreg.model import Model
+from knnreg.neighbors.index import NeighborIndex
+from knnreg.render.document import Block, Grid, Heading, Paragraph
+from knnreg.tuning.assessment import Assessment
+from knnreg.tuning.tuner import Tuned
+
+MEASURES = {"neg_mean_squared_error": "RMSE", "neg_mean_absolute_error": "MAE", "r2": "R²"}
+MOST_WEIGHTS = 15
+
+
+class Curve(NamedTuple):
+    """The validation result by k, with the other settings as chosen."""
+
+    measure: str
+    ks: list[int]
+    values: Floats
+    errors: Floats  # standard errors
+
+
+def error_by_k(tuned: Tuned) -> Curve:
+    chosen = tuned.results[tuned.best].settings
+    alike = [
+        each
+        for each in tuned.results
+        if each.settings | {"n_neighbors": 0} == chosen | {"n_neighbors": 0}
+    ]
+    alike.sort(key=lambda each: each.settings["n_neighbors"])
+    values, errors = np.array([[each.mean, each.error] for each in alike]).T
+    measure = MEASURES.get(tuned.scoring, tuned.scoring)
+    if measure in ("RMSE", "MAE"):
+        values = np.abs(values)
+    if measure == "RMSE":  # the error of a square root, to first order
+        values = np.sqrt(values)
+        errors = errors / np.maximum(2 * values, 1e-300)
+    return Curve(measure, [each.settings["n_neighbors"] for each in alike], values, errors)
+
+
+def ranked_weights(index: NeighborIndex) -> list[tuple[str, float]]:
+    shares, fields = index.encoder.shares(index.data), index.encoder.fields
+    ranked = sorted(fields.columns, key=lambda j: -shares[j])
+    return [(fields.title(j), float(shares[j])) for j in ranked]
+
+
+def held_out_grid(assessment: Assessment) -> Grid:
+    models = {
+        "this model": assessment.tuned,
+        "plain k-NN, k tuned": assessment.textbook,
+        "the mean": assessment.mean,
+    }
+    rows = [
+        [name, words.number(rmse, 4, 0), words.number(mae, 4, 0), f"{r2:z.3f}"]
+        for name, (rmse, mae, r2) in models.items()
+    ]
+    if assessment.textbook is assessment.tuned:
+        del rows[1]
+    return Grid(["predicting by", "RMSE", "MAE", "R²"], rows, marked=[0])
+
+
+def tuning_blocks(tuned: Tuned) -> Iterator[Block]:
+    model, curve, assessment = tuned.model, error_by_k(tuned), tuned.assessment_if_possible()
+    names = listing([model.data.target_name(j) for j in range(len(model.data.targets))])
+    yield Paragraph(f"Chosen for {names}: {words.describe(model)}.", tone="result")
+    yield Heading("Error by k")
+    best = curve.ks.index(model.settings.n_neighbors)
+    shown = sorted(
+        {
+            best,
+            *np.linspace(0, len(curve.ks) - 1, min(len(curve.ks), 30)).round().astype(int).tolist(),
+        }
+    )
+    rows = [
+        [
+            str(curve.ks[i]),
+            words.number(curve.values[i], 4, 0),
+            words.number(curve.errors[i], 2, 0),
+            "chosen" * (i == best),
+        ]
+        for i in shown
+    ]
+    yield Grid(["k", curve.measure, "standard error", ""], rows, left=0, marked=[shown.index(best)])
+    yield Paragraph("These rows made the choice, so their best figure flatters it.")
+    yield Heading("Each column's share of the distance")
+    weights = ranked_weights(model.index)
+    rows = [[name, words.percent(share)] for name, share in weights[:MOST_WEIGHTS]]
+    if rest := weights[MOST_WEIGHTS:]:
+        rows.append(
+            [counted(len(rest), "other column"), words.percent(sum(share for _, share in rest))]
+        )
+    yield Grid(["column", "share"], rows)
+    yield Heading("Held-out error")
+    if assessment is None:
+        yield Paragraph("There are too few rows to hold some out of the tuning.")
+    else:
+        yield Paragraph(
+            f"From {counted(assessment.rows, 'row')}, each predicted by a model tuned without it."
+        )
+        yield held_out_grid(assessment)
+    if cautions := table_cautions(model, assessment):
+        yield Heading("Cautions")
+        yield from (Paragraph(caution, tone="caution") for caution in cautions)
+
+
+def table_cautions(model: Model, assessment: Assessment | None) -> list[str]:
+    cautions = Profile(model.index).table_cautions()
+    if assessment and assessment.tuned.rmse > 0.99 * assessment.mean.rmse:
+        cautions.append(
+            "The model is no better than the mean: these columns say little about the target."
+        )
+    return cautions
+
+
+def tuning_record(tuned: Tuned) -> dict[str, Any]:
+    curve, assessment = error_by_k(tuned), tuned.assessment_if_possible()
+    points = zip(curve.ks, curve.values.tolist(), curve.errors.tolist(), strict=True)
+    return {
+        "chosen": tuned.results[tuned.best].settings,
+        "settings": words.describe(tuned.model),
+        "measure": curve.measure,
+        "by_k": [{"k": k, "value": value, "standard_error": error} for k, value, error in points],
+        "column_weights": dict(ranked_weights(tuned.model.index)),
+        "held_out": assessment
+        and {"rows": assessment.rows}
+        | {name: getattr(assessment, name)._asdict() for name in ("tuned", "textbook", "mean")},
+        "cautions": table_cautions(tuned.model, assessment),
+    }

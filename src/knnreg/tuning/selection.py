@@ -1,0 +1,227 @@
+"""Scores the candidates and picks one: first the textbook rules, then what can be learned."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knnreg.adjustment.blas import one_blas_thread
+from knnreg.adjustment.learned import Learned, learn
+from knnreg.arrays import Floats
+from knnreg.errors import DataError
+from knnreg.model import Model
+from knnreg.neighbors.index import NeighborIndex
+from knnreg.neighbors.queries import Queries
+from knnreg.settings import Settings
+from knnreg.tables.dataset import Dataset
+from knnreg.tables.table import is_sparse
+from knnreg.tuning.distance import ROUNDS, learn_distance
+from knnreg.tuning.folds import Fold, Splits, make_folds, sampled
+from knnreg.tuning.grid import Grid
+from knnreg.tuning.plan import Plan
+from knnreg.tuning.scores import score
+
+TEXTBOOK_KS = (*range(1, 21), 22, 25, 28, 32, 36, 40, 45, 50)
+TEXTBOOK_SCHEMES = ("uniform", "distance")
+LEARNED_KS = (4, 8, 16, 32, 64, 128, 200)
+LEARNED_SCHEMES = ("triangular", "cubic", "distance")
+RIDGES = (1e-4, 0.01, 0.06, 0.3, 2.0)
+FEWEST_TO_LEARN = 30  # training rows
+MOST_PAIRS = 50_000_000  # of a validation row and a neighbor, to which the range of k may grow
+STEPS = ROUNDS + 3  # of which progress hears, for one tuning
+
+
+class Result(NamedTuple):
+    settings: dict[str, Any]  # those that tell this candidate from the others
+    by_fold: Floats
+    mean: float
+    deviation: float
+    error: float  # the standard error of the mean
+    seconds: float
+
+
+class Selection(NamedTuple):
+    model: Model
+    results: list[Result]
+    best: int
+
+    @property
+    def textbook(self) -> Result:
+        """The best candidate that learns nothing."""
+        plain = [each for each in self.results if "adjust" not in each.settings]
+        chosen = [each for each in plain if each is self.results[self.best]]
+        return max(chosen or plain, key=lambda each: each.mean)
+
+
+class Validation(NamedTuple):
+    """A fold's model, and the rows that it is scored on."""
+
+    model: Model
+    test: Dataset
+    queries: Queries
+
+
+def select(data: Dataset, plan: Plan, splits: Splits, tick: Callable[[], None]) -> Selection:
+    _require_rows(len(data))
+    selector, random = _Selector(plan), np.random.default_rng(plan.seed)
+    whole_folds = make_folds(data, splits, distances=plan.reading().distances)
+    pairs = zip(whole_folds, sampled(whole_folds, plan.queries, random), strict=True)
+    kept, folds = zip(*(pair for pair in pairs if len(pair[1].test)), strict=True)
+    for settings in plan.geometries():
+        selector.try_textbook(_validations(folds, _suited(settings, data), [None] * len(folds)))
+    tick()
+    learned, settings = None, selector.settings()
+    enough = min(len(fold.train) for fold in folds) >= FEWEST_TO_LEARN
+    if plan.learn and enough and not is_sparse(data.values) and not settings.reading.distances:
+        with one_blas_thread():
+            settings, learned, by_fold = _learn(data, folds, _learning(plan, settings))
+            tick()
+            if settings.lensed:
+                settings = learn_distance(kept, by_fold, settings, random, tick)
+            selector.try_grid(_learned_grid(plan, settings), _validations(folds, settings, by_fold))
+            tick()
+    settings = selector.settings()
+    model = Model.fit(data, settings, learned if settings.learns else None)
+    return Selection(model, selector.results, selector.best())
+
+
+def select_k(index: NeighborIndex, plan: Plan) -> Selection:
+    """Only k and the weights, which need no new index."""
+    _require_rows(index.size)
+    test, queries = index.left_out(plan.queries, np.random.default_rng(plan.seed))
+    selector = _Selector(plan)
+    selector.try_textbook([Validation(Model(plan.geometries()[0], index), test, queries)])
+    return Selection(Model(selector.settings(), index), selector.results, selector.best())
+
+
+def _require_rows(rows: int) -> None:
+    if rows < 2:
+        raise DataError.worded(
+            lambda name: (
+                "Choosing k needs at least 2 rows, and there is 1 sample. State k with "
+                f"{name('n_neighbors')} instead."
+            )
+        )
+
+
+def _validations(
+    folds: Sequence[Fold], settings: Settings, learned: Sequence[Learned | None]
+) -> list[Validation]:
+    models = [Model.fit(f.train, settings, each) for f, each in zip(folds, learned, strict=True)]
+    return [Validation(m, f.test, f.queries(m)) for m, f in zip(models, folds, strict=True)]
+
+
+def _suited(settings: Settings, data: Dataset) -> Settings:
+    return (
+        replace(settings, scale=None)
+        if is_sparse(data.values) and settings.scale == "standard"
+        else settings
+    )
+
+
+def _grid_order(plan: Plan, result: Result) -> tuple[int, ...]:
+    """As in scikit-learn's `ParameterGrid`: by the settings' names, the last varying fastest."""
+    settings, k = result.settings, result.settings["n_neighbors"]
+    return list(plan.metrics).index(settings["metric"]), list(plan.ks).index(k) if plan.ks else k
+
+
+@dataclass
+class _Selector:
+    plan: Plan
+    results: list[Result] = field(default_factory=list)
+
+    def settings(self) -> Settings:
+        return replace(self.plan.base, **self.results[self.best()].settings)
+
+    def best(self) -> int:
+        """Under the one-standard-error rule, the largest k that comes within one of the best."""
+        means = np.array([result.mean for result in self.results])
+        if np.isnan(means).all():
+            raise DataError("The scorer gave NaN for every candidate.")
+        best = int(np.nanargmax(means))
+        if not self.plan.one_standard_error:
+            return best
+        close = np.flatnonzero(means >= means[best] - self.results[best].error)
+        return int(max(close, key=lambda i: (self.results[i].settings["n_neighbors"], means[i])))
+
+    def try_textbook(self, validations: Sequence[Validation]) -> None:
+        plan = self.plan
+        self.try_grid(Grid(plan.ks or TEXTBOOK_KS, plan.schemes or TEXTBOOK_SCHEMES), validations)
+        self.results.sort(key=lambda result: _grid_order(plan, result))
+
+    def try_grid(self, grid: Grid, validations: Sequence[Validation]) -> None:
+        """Where the range of k is ours to choose, it grows while the best lies at its edge."""
+        if self.plan.ks:
+            self.results += self._score(grid, validations)
+            return
+        most = max(1, int(min(model.available(queries) for model, _, queries in validations)))
+        unit = validations[0].model.data.typical_count
+        ks, results = sorted({min(k * unit, most) for k in grid.ks}), []
+        pairs = MOST_PAIRS // 20 if grid.adjusting else MOST_PAIRS
+        most = min(most, unit * pairs // sum(len(each.test) for each in validations))
+        steps = (2,) if grid.adjusting else (1.2, 1.4, 1.7, 2, 2.4, 2.8, 3.4, 4)
+        while True:
+            results += self._score(grid._replace(ks=ks), validations)
+            edge, best = ks[-1], max(results, key=lambda result: result.mean)
+            inner = [each.mean for each in results if each.settings["n_neighbors"] < edge]
+            # Adjusted candidates are dear, so for them the gain at the edge must be worth having.
+            needed = max(inner, default=-np.inf) + (best.error / 20 if grid.adjusting else 0)
+            if not best.mean > needed or edge >= most:
+                break
+            ks = sorted({min(round(edge * step), most) for step in steps})
+        self.results += results
+
+    def _score(self, grid: Grid, validations: Sequence[Validation]) -> list[Result]:
+        start, settings = time.perf_counter(), validations[0].model.settings
+        predictions = [grid.predict(model, queries) for model, _, queries in validations]
+        scores = score(self.plan.scoring, [each.test for each in validations], predictions)
+        seconds = (time.perf_counter() - start) / len(scores.mean) / len(validations)
+        names = ["metric", "p", "scale"]
+        if settings.lensed:
+            names += ["column_weights", "metric_params"]
+        results = []
+        for i, (weighting, adjust) in enumerate(grid.candidates()):
+            own = {name: getattr(settings, name) for name in names}
+            own |= {"n_neighbors": weighting.k, "weights": weighting.scheme}
+            if adjust.active or settings.lensed:
+                own["adjust"] = adjust._asdict()
+            mean, deviation, error = (float(each[i]) for each in scores[1:])
+            results.append(Result(own, scores.by_fold[:, i], mean, deviation, error, seconds))
+        return results
+
+
+def _learning(plan: Plan, textbook: Settings) -> Settings:
+    """The settings to learn under. The distance is learned unless the user has shaped it."""
+    settings, recipe = replace(textbook, adjust={"additive": 1.0}), textbook.recipe
+    shaped = textbook.column_weights is not None or textbook.metric_params
+    if shaped or textbook.algorithm == "hnsw" or not 1 <= textbook.power <= 4:
+        return settings
+    if recipe is None or not recipe.scaled or recipe.shared or recipe.squared:
+        return settings
+    p = 1 if plan.ps is None and recipe.p is None else textbook.power
+    return replace(settings, metric="learned", p=p)
+
+
+def _learn(
+    data: Dataset, folds: Sequence[Fold], settings: Settings
+) -> tuple[Settings, Learned, list[Learned]]:
+    """The settings with the link chosen; what the table teaches; and what each fold does."""
+    whole = learn(data, settings, settings.adjustment)
+    powers = [link.power for link in whole.links]
+    power = powers[0] if len(powers) == 1 else powers
+    settings = replace(settings, adjust={"additive": 1.0, "power": power})
+    by_fold = [
+        whole if fold.train is data else learn(fold.train, settings, settings.adjustment)
+        for fold in folds
+    ]
+    return settings, whole, by_fold
+
+
+def _learned_grid(plan: Plan, settings: Settings) -> Grid:
+    adjust = settings.adjustment
+    shares = [adjust.additive] if settings.lensed else [0.0, 1.0]
+    tried = [adjust._replace(additive=a, linear=b) for a in shares for b in (None, *RIDGES)]
+    adjusts = [adjust._replace(additive=0.0), *(each for each in tried if each.active)]
+    return Grid(plan.ks or LEARNED_KS, plan.schemes or LEARNED_SCHEMES, adjusts, plan.ks is None)
