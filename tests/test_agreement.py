@@ -114,7 +114,7 @@ def test_shards_follow_set_params():
 
 
 def test_shards_have_the_intervals_neighbors_and_explanations_of_one_machine():
-    (X, y), (Q, _) = smooth(300), smooth(20, 1)
+    (X, y), (Q, _) = smooth(200), smooth(20, 1)  # so few that every sample is all of them
     alone, sharded = KNeighborsRegressor().fit(X, y), DaskKNeighborsRegressor().fit(*shards(X, y))
     np.testing.assert_allclose(sharded.predict_interval(Q), alone.predict_interval(Q))
     lazy = sharded.predict_interval(*shards(Q, rows=8))

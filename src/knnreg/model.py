@@ -107,12 +107,15 @@ class Model:
             return self.index.total
         return self.index.total - queries.rule.most_barred(counted=True).max(initial=0)
 
+    def check_room(self, queries: Queries, search: Search) -> None:
+        total = self.index.total
+        check_k(search.least, self.index.size, total, total - self.available(queries))
+
     def answer(self, queries: Queries, ask: Ask, progress: Progress | None = None) -> Answers:
         """What was learned from the targets is learned afresh for rows that are left out."""
         question, index = ask(self), self.index
         if queries.rule is not None and question.search.counted and question.search.least:
-            left_out = index.total - self.available(queries)
-            check_k(question.search.least, index.size, index.total, left_out)
+            self.check_room(queries, question.search)
         if self.adjuster is None or not isinstance(queries.rule, LeaveOut) or index.size == 1:
             return index.map(queries, question, self.settings.n_jobs, progress)
         rows, answers = queries.rule.rows, Answers.blank(queries.size, question)

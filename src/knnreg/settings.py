@@ -130,17 +130,15 @@ class Settings(DistanceSettings):
             and not (recipe and "w" in recipe.parameters),
             "adjust": self.adjustment.active and self.reading.distances,
         }
-        for name in [name for name, given in mixed.items() if given]:
-            if not (recipe and recipe.mixed):
+        for name, given in mixed.items():
+            if given and not (recipe and recipe.mixed):
                 raise SettingError(
                     f'{self._metric} cannot take {name}. Use "euclidean" or "gower".'
                 )
         if self.metric == "hamming" and (self.cyclic or self.geographic is not None):
             raise SettingError('metric="hamming" only counts mismatches: no column wraps around.')
-        periods: Any = (
-            self.cyclic.values() if isinstance(self.cyclic, Mapping) else [None] * bool(self.cyclic)
-        )
-        if not all(_is_real(period) and 0 < period < np.inf for period in periods):
+        periods: Any = self.cyclic.values() if isinstance(self.cyclic, Mapping) else [None]
+        if self.cyclic and not all(_is_real(each) and 0 < each < np.inf for each in periods):
             raise SettingError(
                 f'cyclic needs a period for each column, as in {{"hour": 24}}; got {self.cyclic!r}.'
             )

@@ -160,7 +160,7 @@ def test_without_k_the_command_is_the_cv_estimator_and_its_model_file_opens_in_p
     expected = KNeighborsRegressorCV().fit(X, y)
     run("fit", table, "-t", "body_mass_g", "-o", tmp_path / "penguins.knn")
     result = frame(run("predict", tmp_path / "penguins.knn", table, "--interval", 0.8))
-    np.testing.assert_allclose(result.prediction, expected.predict(X), rtol=1e-3)
+    np.testing.assert_allclose(result.prediction, expected.predict(X), rtol=1e-9)
     np.testing.assert_allclose(
         result[["lower", "upper"]], load(tmp_path / "penguins.knn").predict_interval(X, 0.8)
     )

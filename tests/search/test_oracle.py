@@ -21,8 +21,13 @@ schemes = st.sampled_from(WEIGHTS)
 rules = st.sampled_from(["average", "average", "all", "first"])
 
 
-def assert_close(actual, expected):
-    np.testing.assert_allclose(actual, expected, rtol=1e-6, atol=1e-5)
+# Beside 1,000,000 a gap of 0.1 has lost seven digits. So has 1 - d / h, across far clusters.
+LOST_DIGITS = {"offset decimals": 1e-8, "far clusters": 1e-8}
+
+
+def assert_close(actual, expected, shape="mixed"):
+    tolerance = LOST_DIGITS.get(shape, 1e-13)
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=10 * tolerance)
 
 
 def on_every_path(p, predict):
@@ -56,7 +61,7 @@ def test_numeric_tables(seed, shape, columns, p, scale, weights, ties, weighted)
             KNeighborsRegressor(k, algorithm=algorithm, **options).fit(X, y).predict(Q)
         ),
     ):
-        assert_close(actual, expected)
+        assert_close(actual, expected, shape)
 
 
 @settings(max_examples=40)
@@ -73,7 +78,7 @@ def test_kneighbors_are_the_nearest_and_then_the_earliest(seed, shape, columns, 
         lambda algorithm: KNeighborsRegressor(7, p=p, algorithm=algorithm).fit(X, y).kneighbors(Q),
     ):
         assert rows.tolist() == [[i for _, i in each] for each in ranked]
-        assert_close(distances, [[d for d, _ in each] for each in ranked])
+        assert_close(distances, [[d for d, _ in each] for each in ranked], shape)
 
 
 @settings(max_examples=60)
@@ -135,7 +140,7 @@ def test_counts_and_exposure(seed, shape, columns, scale, weights, ties, exposed
         return model.fit(X, y, counts, exposure).predict(Q)
 
     for actual in on_every_path(2, predict):
-        assert_close(actual, expected)
+        assert_close(actual, expected, shape)
 
 
 @settings(max_examples=60)
@@ -160,7 +165,7 @@ def test_radius(seed, shape, columns, p, weights):
 
     for predictions, found in on_every_path(p, search):
         assert [each.tolist() for each in found] == rows
-        assert_close(predictions, expected)
+        assert_close(predictions, expected, shape)
 
 
 @settings(max_examples=50)
@@ -192,7 +197,7 @@ def test_leave_one_out_equals_a_fit_without_each_row(seed, shape, scale, weights
         return model.fit(X, y, counts if counted else None, exposure).predict(None)
 
     for actual in on_every_path(2, predict):
-        assert_close(actual, expected)
+        assert_close(actual, expected, shape)
 
 
 @settings(max_examples=30)
@@ -207,4 +212,4 @@ def test_ties_are_refused_exactly_when_the_neighbors_are_not_unique(seed, shape,
                 with pytest.raises(TieError, match="tie at query row 0"):
                     model.predict(Q)
             else:
-                assert_close(model.predict(Q), [expected])
+                assert_close(model.predict(Q), [expected], shape)

@@ -174,9 +174,8 @@ def test_tuning_is_deterministic_and_its_choice_can_be_fitted_again():
 def test_several_targets_are_tuned_together():
     (X, y), (Q, truth) = smooth(300), smooth(100, 1)
     model = KNeighborsRegressorCV(cv=3).fit(X, np.column_stack([y, 1000 * X[:, 2] ** 2]))
-    assert np.sqrt(
-        np.mean((model.predict(Q) - np.column_stack([truth, 1000 * Q[:, 2] ** 2])) ** 2, axis=0)
-    ).tolist() < [0.8, 30]
+    errors = model.predict(Q) - np.column_stack([truth, 1000 * Q[:, 2] ** 2])
+    np.testing.assert_array_less(np.sqrt(np.mean(errors**2, axis=0)), [0.8, 30])
     assert model.predict_interval(Q).shape == (100, 2, 2)
 
 

@@ -1,8 +1,6 @@
 """Fits everything that a model learns from its targets. A model file stores all of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +8,7 @@ import numpy as np
 from knnreg.adjustment.adjust import Adjust
 from knnreg.adjustment.link import Link
 from knnreg.adjustment.slopes import Axes, Winsor
-from knnreg.adjustment.trend import Influence, Trend, fit_trends
+from knnreg.adjustment.trend import Trend, fit_trends
 from knnreg.arrays import Floats, Ints
 from knnreg.distance.column_weights import column_weights
 from knnreg.distance.lens import Warp
@@ -27,45 +25,14 @@ class Learned(NamedTuple):
     axes: Axes  # their matrix is None until the distance is known
 
 
-def periods_of(data: Dataset, settings: DistanceSettings) -> Floats:
-    periods = np.full(len(data.schema), np.inf)
-    for name, period in (settings.cyclic or {}).items():
-        periods[data.schema.place(name, "cyclic")] = period
-    return periods
-
-
-@dataclass
-class Refit:
-    """Stands in for the influence of a loaded trend."""
-
-    data: Dataset
-    settings: DistanceSettings
-    target: int
-    power: float
-
-    def __call__(self) -> Influence:
-        return self._influence
-
-    @cached_property
-    def _influence(self) -> Influence:
-        data, ignored = self.data, ignored_columns(self.data, self.settings)
-        data = replace(data, targets=data.targets[[self.target]])
-        return fit_trends(data, periods_of(data, self.settings), [self.power], ignored)[
-            0
-        ].influence()
-
-
-def ignored_columns(data: Dataset, settings: DistanceSettings) -> list[int]:
-    """A weight of 0 keeps a column out of the adjustments too, unless the weights were learned."""
-    if settings.lensed or settings.recipe is None:
-        return []
-    return np.flatnonzero(column_weights(data.schema, settings) == 0).tolist()
-
-
 def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
     schema = data.schema
-    periods = periods_of(data, settings)
-    ignored = ignored_columns(data, settings)
+    periods = np.full(len(schema), np.inf)
+    for name, period in (settings.cyclic or {}).items():
+        periods[schema.place(name, "cyclic")] = period
+    ignored = []  # a weight of 0 keeps a column out of the adjustments too, unless it was learned
+    if settings.recipe is not None and not settings.lensed:
+        ignored = np.flatnonzero(column_weights(schema, settings) == 0).tolist()
     powers, trends, warps = adjust.powers(len(data.targets)), [], []
     if adjust.additive or settings.lensed:
         trends = fit_trends(data, periods, powers, ignored)

@@ -4,7 +4,7 @@ The penalties are those of a Bayesian model with a variance for each shape in ea
 MacKay's updates. A column that does not help gets a variance, and so an effect, near 0.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -22,16 +22,12 @@ JUDGES = 4000  # rows whose leave-one-out errors choose the link
 POOLING = 1.0  # how many coefficients' worth of pull a variance feels toward its family's
 
 
-@dataclass(frozen=True)
-class Influence:
+class Influence(NamedTuple):
     """What it takes to remove one row from the fit, with the knots and penalties held fixed."""
 
     covariance: Floats  # of the slots' heights
     center: Floats  # the mean row of the design
     masses: Floats  # those above 0 have a mean of 1
-
-    def __call__(self) -> "Influence":
-        return self
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,7 @@ class Trend:
     terms: Sequence[Term]
     heights: Floats  # of every slot; each column's effect has a mean of 0
     mean: float
-    influence: Callable[[], Influence]  # not saved, so a loaded model works it out on demand
+    influence: Influence | None = None  # only tuning needs it, so it is not saved
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -62,8 +58,8 @@ class Trend:
 
         This is the Sherman-Morrison formula. The fall in the mean is put in the first column's.
         """
-        influence = self.influence()
-        covariance, center, masses = influence.covariance, influence.center, influence.masses
+        assert self.influence is not None
+        covariance, center, masses = self.influence
         if not masses[rows].any():
             return np.zeros((len(rows), len(self.heights)))
         dense = design(self.terms, values[rows]).dense()
@@ -75,11 +71,12 @@ class Trend:
 
     def falls(self, values: Floats, targets: Floats, rows: Ints) -> Floats:
         """For some training rows, how far each column's effect, then the estimate, falls there."""
+        assert self.influence is not None
         falls, starts = np.empty((len(rows), len(self.terms) + 1)), [s.start for s in self.spans]
         for part in chunks(len(rows), len(self.heights)):
             dense = design(self.terms, values[rows[part]]).dense()
             removed = self.removals(values, targets, rows[part])
-            by_slot = removed * (dense - self.influence().center)
+            by_slot = removed * (dense - self.influence.center)
             falls[part, :-1] = np.add.reduceat(by_slot, starts, axis=1)
             falls[part, -1] = (removed * dense).sum(axis=1)
         return falls

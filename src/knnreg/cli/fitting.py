@@ -120,10 +120,10 @@ def obtain(
         )
     if not split(options.target):
         raise SettingError("Name the column to predict with --target.")
-    for metric in {"mahalanobis", "seuclidean"} & {name.lower() for name in split(options.metric)}:
+    if metrics := {"mahalanobis", "seuclidean"} & {name.lower() for name in split(options.metric)}:
         raise SettingError(
-            f"--metric {metric} needs variances that only Python can give. Use --scale standard, "
-            "or fit the model in Python and save it."
+            f"--metric {min(metrics)} needs variances that only Python can give. Use --scale "
+            "standard, or fit the model in Python and save it."
         )
     first = roles_of(options, None)
     names, text = [*first.names, *(options.target or ())], None if as_text else first.text

@@ -4,12 +4,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 import typer
 
 from knnreg.cli import terminal
-from knnreg.cli.options import Options, Text, Texts, read_ks, with_options
+from knnreg.cli.options import Options, Text, Texts, option, read_ks, with_options
 from knnreg.errors import KnnregError, QueryError, SettingError
 
 app = typer.Typer(
@@ -22,9 +23,7 @@ app = typer.Typer(
 )
 
 
-def own(metavar: str | None, text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
-
+own = partial(option, None)  # of one command
 
 FILES = "CSV, TSV, Parquet or Excel; - for standard input."
 TableFile = Annotated[str, typer.Argument(metavar="TABLE", help=f"The known rows: {FILES}")]

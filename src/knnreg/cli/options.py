@@ -18,7 +18,7 @@ FILES = "Reading files"
 MOST_KS = 10_000
 
 
-def option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
+def option(panel: str | None, metavar: str | None, text: str, *names: str) -> Any:
     return typer.Option(
         *names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
     )

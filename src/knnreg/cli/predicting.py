@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -144,14 +145,8 @@ class Output:
             self.flagged += len(rows)
         self.added = [_unused(name, sheet.original.columns) for name in columns]
         self._note_types(sheet)
-        self.results.add(
-            sheet.original.hstack(
-                [
-                    column.alias(name)
-                    for name, column in zip(self.added, columns.values(), strict=True)
-                ]
-            )
-        )
+        added = pl.DataFrame(dict(zip(self.added, columns.values(), strict=True)))
+        self.results.add(sheet.original.hstack(added))
 
     def _note_types(self, sheet: Sheet) -> None:
         """Only CSV and `--at` leave it open whether a cell is text."""
@@ -216,11 +211,8 @@ class Output:
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:
-    return next(
-        each
-        for each in (name, *(f"{name}_{i}" for i in range(2, len(taken) + 3)))
-        if each not in taken
-    )
+    numbered = (f"{name}_{i}" for i in count(2))
+    return next(each for each in chain([name], numbered) if each not in taken)
 
 
 def gather(

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import scipy.sparse
 import sklearn
-from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from knnreg.arrays import Array, Floats, Ints
 from knnreg.errors import SettingError
-from knnreg.estimators.scoring import PairedScoreMixin
 from knnreg.explain.profile import Profile
 from knnreg.model import Ask, Model
 from knnreg.neighbors.nearest import k_nearest
 from knnreg.prediction.comparables import Comparables
 from knnreg.settings import Settings, check_k, is_whole, listed_ks
 from knnreg.tables.dataset import Dataset, Examples, join, read_dataset
+from knnreg.tables.pairing import check_row_order
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
-class NeighborsRegressor(MultiOutputMixin, PairedScoreMixin, BaseEstimator):  # type: ignore[misc]
+class NeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Subclasses say how their parameters become `Settings`, or a fitted `Model`."""
 
     _restated: Model
@@ -85,16 +86,12 @@ class NeighborsRegressor(MultiOutputMixin, PairedScoreMixin, BaseEstimator):  # 
     def _adopt(self, model: Model) -> Self:
         self._model, self._profile = model, Profile(model.index)
         self._restated = model
-        self._describe(model.data, model.settings)
-        self.n_samples_fit_ = model.index.size
-        if model.index.recall is not None:
-            self.recall_ = model.index.recall
-        return self
-
-    def _describe(self, data: Dataset, settings: Settings) -> None:
-        self.n_features_in_ = len(data.schema)
+        data, settings = model.data, model.settings
+        self.n_features_in_, self.n_samples_fit_ = len(data.schema), model.index.size
         for stale in ("feature_names_in_", "recall_"):
             self.__dict__.pop(stale, None)
+        if model.index.recall is not None:
+            self.recall_ = model.index.recall
         if (names := data.schema.names) and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
         self.effective_metric_ = settings.metric
@@ -104,6 +101,7 @@ class NeighborsRegressor(MultiOutputMixin, PairedScoreMixin, BaseEstimator):  # 
             plain = w is None and settings.power in MINKOWSKI_NAMES
             self.effective_metric_ = MINKOWSKI_NAMES[settings.power] if plain else "minkowski"
             self.effective_metric_params_ = {} if plain else {"p": settings.power, "w": w}
+        return self
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Floats:
         """Weighted quantiles of the neighbors' targets, with shape (queries, quantiles[, targets]).
@@ -124,6 +122,22 @@ class NeighborsRegressor(MultiOutputMixin, PairedScoreMixin, BaseEstimator):  # 
     def predict_std(self, X: Any) -> Floats:
         """The weighted standard deviation of the neighbors' targets."""
         return self._answer(X, partial(Model.statistic, statistic=Comparables.deviation))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R², of the predictions for X."""
+        if not (hasattr(X, "__dask_graph__") and hasattr(y, "__dask_graph__")):
+            check_row_order({"X": X, "y": y, "sample_weight": sample_weight})
+            return float(super().score(X, y, sample_weight))
+        import dask
+
+        from knnreg.cluster.pairing import paired_partitions
+
+        lazy = {"X": self.predict(X), "y": y, "sample_weight": sample_weight}
+        parts = dask.compute(*paired_partitions(lazy))
+        for part in parts:
+            check_row_order(part)
+        whole = {role: np.concatenate([part[role] for part in parts]) for role in parts[0]}
+        return float(r2_score(whole["y"], whole["X"], sample_weight=whole.get("sample_weight")))
 
     def save(self, path: "str | PathLike[str]") -> None:
         """Write the model to one file, which `knnreg.load` opens.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from knnreg.neighbors.nearby import Nearby
 from knnreg.prediction.comparables import compare
 from knnreg.prediction.ties import cut
 from knnreg.prediction.weights import KERNELS, Weighting, bandwidths
-from knnreg.settings import check_k
+from knnreg.settings import check_k, listed_ks
 from knnreg.tables.columns import UNSEEN
 from knnreg.tables.frames import is_from
 from knnreg.tables.schema import Schema
@@ -124,15 +124,12 @@ def _unseen(schema: Schema, query: Any, values: Floats) -> dict[int, Any]:
 
 def sorted_ks(model: Model, ks: Any) -> list[int]:
     given = [model.settings.n_neighbors] if ks is None else ks if isinstance(ks, Iterable) else [ks]
-    wanted = set()
-    for k in given:
+    wanted = listed_ks(islice(given, MOST_KS + 1))
+    if len(wanted) > MOST_KS:
+        raise SettingError(f"An explanation covers at most {MOST_KS:,} values of k.")
+    for k in wanted:
         check_k(k, model.index.size, model.index.total)
-        wanted.add(int(k))
-        if len(wanted) > MOST_KS:
-            raise SettingError(f"An explanation covers at most {MOST_KS:,} values of k.")
-    if not wanted:
-        raise SettingError("ks is empty. Give at least one k.")
-    return sorted(wanted)
+    return sorted(set(map(int, wanted)))
 
 
 def _step(model: Model, nearby: Nearby, weighting: Weighting, target: int) -> Step:

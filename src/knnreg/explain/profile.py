@@ -94,7 +94,9 @@ class Profile:
         affordable = int(max(WORK / index.size / len(self.encoder.schema), self.queries))
         if index.size < 5 or affordable < min(index.size, 20) or self.encoder.geometry is None:
             return np.empty(0)
-        _, queries = index.left_out(min(SAMPLE, affordable), np.random.default_rng(0))
+        rows, queries = index.left_out(min(SAMPLE, affordable), np.random.default_rng(0))
+        if self.encoder.lens is not None:  # one row has too little part in the trend to matter
+            queries = queries._replace(points=self.encoder.queries(rows.values))
         question = with_nearest_distance(Question(Search(1, singly=1), lambda _: (), ()))
         (nearest,) = index.map(queries, question).arrays
         return nearest[~np.isnan(nearest)]

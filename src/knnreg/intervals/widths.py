@@ -7,8 +7,8 @@ import numpy as np
 from knnreg.adjustment.adjuster import Adjuster
 from knnreg.arrays import Floats
 from knnreg.neighbors.nearby import Nearby
+from knnreg.neighbors.statistics import root_mean_square
 from knnreg.prediction.comparables import compare
-from knnreg.prediction.spread import root_mean_square
 from knnreg.prediction.weights import Weighting
 
 WIDE = 60  # neighbors whose spread is measured, whatever k is

@@ -318,11 +318,8 @@ class Unseen:
 def _spellings(text: str) -> list[Any]:
     """From the most exact to the least."""
     number = read_number(text).values.get("point") if text[:1] in "-0123456789" else None
-    return [
-        ("exact", text),
-        ("folded", key(text)),
-        *([("number", number)] * (number is not None)),
-    ]
+    spellings: list[Any] = [("exact", text), ("folded", key(text))]
+    return spellings if number is None else [*spellings, ("number", number)]
 
 
 def _in_another_unit(readings: Sequence[Readings]) -> int | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnreg.adjustment.learned import Learned, Refit
+from knnreg.adjustment.learned import Learned
 from knnreg.adjustment.link import Link
 from knnreg.adjustment.slopes import Axes, Winsor
 from knnreg.adjustment.terms import Term
@@ -137,7 +137,7 @@ def _read(document: dict[str, Any]) -> Saved:
     given = {"unexposed": "drop" if document["tuning"] else "keep"} | document["settings"]
     settings = Settings(**{name: given[name] for name in SETTINGS})
     data = _read_data(document, gaps=settings.reading.gaps)
-    learned = document["learned"] and _read_learned(document["learned"], data, settings)
+    learned = document["learned"] and _read_learned(document["learned"], data)
     model, tuning = Model.fit(data, settings, learned=learned), document["tuning"]
     if learned:  # whatever is amiss in what was learned shows now, not at some later prediction
         trial = model.restated(n_neighbors=1, weights="uniform", ties="average")
@@ -221,11 +221,11 @@ def _read_data(document: dict[str, Any], *, gaps: bool) -> Dataset:
     return data
 
 
-def _read_learned(document: dict[str, Any], data: Dataset, settings: Settings) -> Learned:
+def _read_learned(document: dict[str, Any], data: Dataset) -> Learned:
     links = [_record(Link, link) for link in document["links"]]
     terms = [_record(Term, term) for term in document["terms"]]
     trends: Sequence[Trend] = [
-        Trend(links[i], terms, heights, mean, Refit(data, settings, i, links[i].power))
+        Trend(links[i], terms, heights, mean)
         for i, (heights, mean) in enumerate(document["trends"])
     ]
     slots = sum(term.slots for term in terms)

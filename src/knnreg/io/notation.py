@@ -72,8 +72,8 @@ def read_number(text: str) -> Readings:
     signs = "".join(match[part] or "" for part in ("open", "sign", "inner", "close"))
     if signs not in ("", "+", "-", "()") or (match["before"] and match["after"]):
         return NOTHING
-    sign, unit = "-" * (signs in ("-", "()")), match["before"] or match["after"] or ""
-    exponent = int((match["exponent"] or "e0")[1:]) - 2 * (unit == "%")
+    sign, unit = "-" if signs in ("-", "()") else "", match["before"] or match["after"] or ""
+    exponent = int((match["exponent"] or "e0")[1:]) - (2 if unit == "%" else 0)
     if match["multiple"]:
         if unit in ("", "%"):
             return NOTHING

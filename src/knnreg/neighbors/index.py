@@ -135,7 +135,6 @@ class LocalIndex(NeighborIndex):
             lambda some: values[rows[some]],
             lambda position: training_row(int(rows[position])),
             LeaveOut(rows, None if counts is None else counts[rows]),
-            self.encoder.left_out(self.data, rows),
         )
 
     def map(
@@ -152,6 +151,8 @@ class LocalIndex(NeighborIndex):
             if answers := self._one(values, queries, question, training):
                 return answers
             queries = queries._replace(values=lambda _: values)
+        if isinstance(queries.rule, LeaveOut) and queries.points is None:
+            queries = queries._replace(points=self.encoder.left_out(self.data, queries.rule.rows))
         answers = Answers.blank(queries.size, question)
         k = search.rows + (queries.rule is not None)
         if search.radius is not None:

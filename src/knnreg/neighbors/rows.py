@@ -9,10 +9,10 @@ import numpy as np
 
 from knnreg.arrays import Floats, Ints
 from knnreg.distance.duplicates import Duplicates
-from knnreg.neighbors.mean import weighted_mean
 from knnreg.neighbors.nearby import Batch, Nearby, Search
 from knnreg.neighbors.neighbors import Neighbors
 from knnreg.neighbors.queries import Rule
+from knnreg.neighbors.statistics import weighted_mean
 from knnreg.search.contract import ONE_EACH
 from knnreg.segments import Segments
 from knnreg.tables.dataset import Dataset, join

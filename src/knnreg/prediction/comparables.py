@@ -8,10 +8,9 @@ import numpy as np
 from knnreg.adjustment.adjust import Adjust
 from knnreg.adjustment.adjuster import Adjusted, Adjuster, Differences
 from knnreg.arrays import Floats
-from knnreg.neighbors.mean import weighted_mean
 from knnreg.neighbors.nearby import Nearby
 from knnreg.neighbors.neighbors import Neighbors
-from knnreg.prediction.spread import root_mean_square, weighted_quantiles
+from knnreg.neighbors.statistics import root_mean_square, weighted_mean, weighted_quantiles
 from knnreg.prediction.weights import Weighting, weigh
 
 

@@ -156,7 +156,8 @@ def _call_ragged(function: Callable[[Any], Any], neighbors: Neighbors) -> Floats
 
 
 def _tamed(segments: Segments, weights: Floats, distances: Floats) -> Floats:
-    for place in np.flatnonzero(~(weights >= 0)):
+    if not (weights >= 0).all():
+        place = (weights >= 0).argmin()
         raise SettingError(
             f"The weights function returned {weights[place]} for distance {distances[place]:.6g}. "
             "Weights must be 0 or more."

@@ -52,7 +52,7 @@ def renderables(blocks: Sequence[Block]) -> Iterator[Any]:
             )
             yield Padding(
                 Text(text, styles.get(block.tone, "")),
-                (0, 0, 0, 2 * (block is not blocks[0])),
+                (0, 0, 0, 0 if block is blocks[0] else 2),
                 expand=False,
             )
         else:
@@ -91,13 +91,7 @@ def _markdown(block: Block) -> str:
         return f"## {_markdown_text(block.text)}"
     if isinstance(block, Paragraph):
         text = _markdown_text(block.text)
-        text = (
-            f"**{text}**"
-            if block.tone == "result"
-            else f"**Caution:** {text}"
-            if block.tone == "caution"
-            else text
-        )
+        text = {"result": f"**{text}**", "caution": f"**Caution:** {text}"}.get(block.tone, text)
         return text + (f" {_markdown_text(block.formula)}" if block.formula else "")
     rule = ["---" if j < block.left else "--:" for j in range(len(block.header))]
     rows = [
@@ -132,10 +126,12 @@ def _html(block: Block) -> str:
 
     def row(cells: Sequence[Cell], tag: str, marked: bool) -> str:
         inner = "".join(
-            f'<{tag} class="{"left" * (j < block.left)}">{_html_text(cell)}</{tag}>'
+            f'<{tag} class="{"left" if j < block.left else ""}">{_html_text(cell)}</{tag}>'
             for j, cell in enumerate(cells)
         )
-        return f'<tr class="{"marked" * marked}">{inner}</tr>'.replace("$", "<span>$</span>")
+        return f'<tr class="{"marked" if marked else ""}">{inner}</tr>'.replace(
+            "$", "<span>$</span>"
+        )
 
     body = "\n".join(row(cells, "td", i in block.marked) for i, cells in enumerate(block.rows))
     head = row(block.header, "th", False)

@@ -87,7 +87,8 @@ def _chart(curve: Curve, chosen: int) -> dict[str, Any]:
 
     labeled = [0]
     for i in range(len(x)):
-        labeled += [i] * (x[i] - x[labeled[-1]] > 34)
+        if x[i] - x[labeled[-1]] > 34:
+            labeled.append(i)
     levels, best = np.linspace(low.min(), high.max(), 4), curve.ks.index(chosen)
     return {
         "measure": curve.measure,

@@ -139,7 +139,7 @@ def _ranking(e: Working) -> Iterator[Block]:
     tied = rows.distances.searchsorted(rows.distances[places], "right") > ranks
     table = [
         [
-            f"{rank}{'=' * bool(equal)}",
+            f"{rank}=" if equal else str(rank),
             rows.labels[i],
             distance,
             words.typed(rows.targets[i]),

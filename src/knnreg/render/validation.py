@@ -84,7 +84,7 @@ def tuning_blocks(tuned: Tuned) -> Iterator[Block]:
             str(curve.ks[i]),
             words.number(curve.values[i], 4, 0),
             words.number(curve.errors[i], 2, 0),
-            "chosen" * (i == best),
+            "chosen" if i == best else "",
         ]
         for i in shown
     ]

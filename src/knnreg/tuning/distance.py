@@ -145,9 +145,12 @@ class _Reference:
         ids, adjusted = model.index.map(fold.queries(model), question, settings.n_jobs).arrays
         kept = np.flatnonzero(ids[:, 0] >= 0)
         ids, own, data = ids[kept], fold.test.targets.T[kept, None], fold.train
-        queries = fold.queries(self.model).points
-        if queries is None:
-            queries = self.model.index.encoder.queries(fold.test.values)
+        encoder = self.model.index.encoder
+        queries = (
+            encoder.queries(fold.test.values)
+            if fold.own is None
+            else encoder.left_out(data, fold.own)
+        )
         units = [link.unit for link in links]
         return Trial(
             self._gaps(queries.of(kept), ids, free),

@@ -16,7 +16,6 @@ from knnreg.neighbors.queries import Queries
 from knnreg.prediction.comparables import compare
 from knnreg.prediction.running import can_run, running_means
 from knnreg.prediction.weights import Weighting
-from knnreg.settings import check_k
 
 FEWEST_FOR_SLOPES = 12  # neighbors, when k is ours to choose
 
@@ -44,9 +43,8 @@ class Grid(NamedTuple):
     def predict(self, model: Model, queries: Queries) -> Floats:
         """With shape (queries, candidates, targets); NaN for a query with nothing to compare."""
         index, weightings = model.index, self.weightings(model.sharing_ties().settings.ties)
-        for k in self.ks:
-            check_k(k, index.size, index.total, index.total - model.available(queries))
         search = model.search(weightings, singly=self.adjusting)._replace(spare=0)
+        model.check_room(queries, search)
         blank = np.full((len(self.candidates()), len(model.data.targets)), np.nan)
         read = partial(self._read, weightings, model.adjuster if self.adjusting else None)
         return index.map(queries, Question(search, read, [blank]), model.settings.n_jobs).arrays[0]
