@@ -30,13 +30,20 @@ def table_names(folder):
 
 
 def _index(folder):
-    entries = json.loads((folder / "index.json").read_text())
-    return {entry["file"].partition(".")[0]: entry for entry in entries}
+    """With the tables of any folder within that has an index of its own."""
+    return {
+        entry["file"].partition(".")[0]: entry
+        | {"file": index.parent.relative_to(folder) / entry["file"]}
+        for index in [folder / "index.json", *sorted(folder.glob("*/index.json"))]
+        for entry in json.loads(index.read_text())
+    }
 
 
 def read_table(folder, name, most_rows=None):
     entry = _index(folder)[name]
-    frame = pd.read_csv(folder / entry["file"])
+    frame = pd.read_csv(
+        folder / entry["file"], parse_dates=[entry["time"]] if "time" in entry else None
+    )
     if most_rows and len(frame) > most_rows:
         frame = frame.sample(most_rows, random_state=0).reset_index(drop=True)
     y = frame.pop(entry["target"]).to_numpy(float)

@@ -61,7 +61,7 @@ class Model:
         if learned is not None and settings.lensed:
             lens = Lens(data.schema, learned.warps, learned.trends)
         encoder, points = Encoder.fit(data, settings, lens, name_row)
-        k = settings.weighting.rows_needed
+        k = settings.rows_needed
         index = LocalIndex.build(data, encoder, points, settings.algorithm, k, settings.recall)
         if learned is not None and learned.axes.matrix is None:
             shares = encoder.fields.halved(encoder.shares(data))
@@ -153,10 +153,10 @@ class Model:
             return Search(singly=listed, radius=self.settings.radius)
         for weighting in weightings:
             check_k(weighting.k, self.index.size, self.index.total)
-        rows = max(int(each.rows_needed) for each in weightings)
-        if self.settings.ties in RULES_BY_ROW and not singly:
+        rows = max(self.settings.surface_rows, *(int(each.rows_needed) for each in weightings))
+        if self.settings.ties in RULES_BY_ROW and not (singly or self.settings.surface_rows):
             listed = rows + LISTED
-        spare = max(rows - int(self.settings.weighting.rows_needed), 0)
+        spare = max(rows - self.settings.rows_needed, 0)
         return Search(rows, max(int(each.k) for each in weightings), spare, listed)
 
     def statistic(
@@ -195,11 +195,15 @@ class Model:
         blank = np.full((len(self.data.targets), FEATURES), np.nan)
         return Question(search, partial(error_features, own, wide, self.adjusting), [blank])
 
-    @cached_property
     def calibration(self) -> Calibration:
         """A tuned model brings its own; otherwise it comes from leaving out one row at a time."""
         if self.held_out is not None:
             return self.held_out()
+        if "_calibration" not in vars(self):  # a cached property would hold a lock across a fork
+            vars(self)["_calibration"] = self._leave_one_out()
+        return vars(self)["_calibration"]
+
+    def _leave_one_out(self) -> Calibration:
         rows, queries = self.index.left_out(CALIBRATION_ROWS, np.random.default_rng(0))
         ask = partial(Model.error_features, available=self.available(queries))
         return Calibration.of(self.sharing_ties().answer(queries, ask).arrays[0], rows)
@@ -207,7 +211,7 @@ class Model:
     def intervals(self, level: float, queries: Queries | None = None) -> Ask:
         """The bounds, with shape (queries, 2[, targets]), and the predictions between them."""
         check_level(level, self.index.size)
-        margins, axis = self.calibration.margins(level, self.index.lowest), self._target_axis
+        margins, axis = self.calibration().margins(level, self.index.lowest), self._target_axis
 
         def ask(model: Model) -> Question:
             search, features_of, _ = model.error_features(self.available(queries))

@@ -68,6 +68,16 @@ class Settings(DistanceSettings):
         return Weighting(self.n_neighbors, self.weights, self.ties, self.radius)
 
     @property
+    def surface_rows(self) -> int:
+        """The rows that a surface is fitted among, and the next, which shows if they tie."""
+        surface = self.adjustment.surface
+        return 0 if surface is None else surface.rows + 1
+
+    @property
+    def rows_needed(self) -> int:
+        return max(int(self.weighting.rows_needed), self.surface_rows)
+
+    @property
     def learns(self) -> bool:
         return self.adjustment.active or self.lensed
 

@@ -106,7 +106,7 @@ def test_files_of_format_1_still_open(name):
             lambda content: content[:-99] + bytes([content[-99] ^ 1]) + content[-98:],
             "checksum does not match",
         ),
-        (lambda content: content[:8] + b"\2" + content[9:], "format version 2, which is newer"),
+        (lambda content: content[:8] + b"\3" + content[9:], "format version 3, which is newer"),
         (
             lambda content: content[:12] + (2**40).to_bytes(8, "little") + content[20:],
             "beyond the limits",

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knnreg.adjustment.surface import Surface
 from knnreg.errors import SettingError
 
 RIDGE = 0.03
@@ -16,6 +17,7 @@ class Adjust(NamedTuple):
     additive: float = 0.0  # the share of the trend's differences that is applied
     linear: float | None = None  # the ridge of the local slopes; None for no slopes
     power: Any = None  # of the link, or one for each target; None to choose it
+    surface: Surface | None = None
 
     @classmethod
     def of(cls, setting: Any) -> "Adjust":
@@ -23,6 +25,8 @@ class Adjust(NamedTuple):
             return NAMED[setting]
         if isinstance(setting, Mapping) and setting.keys() <= set(cls._fields):
             adjust = cls(**setting)
+            if adjust.surface is not None:
+                adjust = adjust._replace(surface=Surface.of(adjust.surface))
             powers = np.ravel(0 if adjust.power is None else adjust.power)
             numbers = np.array(
                 [adjust.additive, *powers, 1 if adjust.linear is None else adjust.linear]
@@ -40,7 +44,11 @@ class Adjust(NamedTuple):
 
     @property
     def active(self) -> bool:
-        return bool(self.additive or self.linear)
+        return bool(self.additive or self.linear or self.surface)
+
+    def setting(self) -> dict[str, Any]:
+        setting = {"additive": self.additive, "linear": self.linear, "power": self.power}
+        return setting if self.surface is None else setting | {"surface": self.surface.setting()}
 
     def powers(self, targets: int) -> list[float | None]:
         if np.ndim(self.power) and len(self.power) != targets:

@@ -1,4 +1,4 @@
-"""Brings the trend and the slopes together, and applies them to neighbors."""
+"""Brings the trend, the slopes and the surfaces together, and applies them to neighbors."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.adjustment.adjust import Adjust
+from knnreg.adjustment.inputs import Inputs
 from knnreg.adjustment.learned import Learned
 from knnreg.adjustment.slopes import local_slopes
-from knnreg.adjustment.terms import design
+from knnreg.adjustment.surface import ABSENT, Known, Local, innermost, noise_terms
 from knnreg.adjustment.trend import chunks
 from knnreg.arrays import Floats, Ints
 from knnreg.neighbors.nearby import Nearby
@@ -23,6 +24,15 @@ class Adjusted(NamedTuple):
 
     targets: Floats
     slopes: Floats | None = None  # for each query
+
+
+class Surfaced(NamedTuple):
+    """One target of each query's innermost neighbors, moved along the query's surface."""
+
+    local: Local
+    places: Ints  # among the entries of the neighbors
+    weights: Floats  # they add up to 1, or to 0 where no neighbor is clear of a tie
+    targets: Floats
 
 
 @dataclass(frozen=True)
@@ -48,20 +58,49 @@ class Adjuster:
 
     def shifted(self, target: int, rows: Ints, shifts: Floats) -> Floats:
         """The adjusted targets. One that is not shifted keeps every digit."""
+        if not shifts.any():
+            return self.data.targets[target].take(rows)
         moved = self.learned.links[target].back(self.linked[target].take(rows) + shifts)
-        return np.where(shifts == 0, self.data.targets[target].take(rows), moved)
+        if not shifts.all():
+            moved = np.where(shifts == 0, self.data.targets[target].take(rows), moved)
+        return moved
 
-    def by_column(self, target: int, query: Floats, rows: Ints, adjusted: Adjusted) -> Floats:
-        """For one query, each neighbor's shift by column, on the scale of the link."""
-        values, axes = self.data.values[rows], self.learned.axes
-        shifts = np.zeros(values.shape)
-        if self.adjust.additive:
-            effects = self.learned.trends[target].effects
-            shifts += self.adjust.additive * (effects(query[None]) - effects(values))
-        if adjusted.slopes is not None:
-            gaps = axes.standardized(query[None]) - axes.standardized(values)
-            shifts[:, axes.columns] += gaps * (axes.matrix @ adjusted.slopes[0])
-        return shifts
+    def inputs(self, target: int, values: Floats, effects: Floats | None = None) -> Inputs:
+        """What the surface sees. `effects` are the trend's at the values, and then their sum."""
+        trend, standards = self.learned.trends[target], self.learned.standards
+        assert standards is not None
+        assert self.adjust.surface is not None
+        if effects is None:
+            effects = _with_sum(trend.effects(values))
+        return standards.inputs(self.adjust.surface.layout, target, trend, values, effects)
+
+    def unit(self, target: int) -> float:
+        """Of the surface's targets, on the scale of the link."""
+        assert self.learned.standards is not None
+        return self.learned.standards.spreads[target].target
+
+    def described(self, target: int, rows: Ints) -> tuple[Inputs, Floats, Floats, Floats]:
+        """Training rows for a surface: their inputs, targets, terms of noise and masses."""
+        assert self.learned.standards is not None
+        inputs, linked = self.inputs(target, self.data.values[rows]), self.linked[target][rows]
+        spreads, masses = self.learned.standards.spreads[target], self.data.masses
+        misfits = (linked - self.estimates[target][rows]) / spreads.residual
+        masses = np.ones(len(rows)) if masses is None else masses[rows] / masses[masses > 0].mean()
+        targets = (linked - self.learned.trends[target].mean) / spreads.target
+        return inputs, targets, noise_terms(inputs, misfits), masses
+
+    @cached_property
+    def known(self) -> list[Known]:
+        assert self.adjust.surface is not None
+        known = []
+        for target, shape in enumerate(self.adjust.surface.shapes):
+            inputs, targets, terms, masses = self.described(target, np.arange(len(self.data)))
+            known.append(Known(shape.points(inputs), targets, shape.noise(terms, masses)))
+        return known
+
+
+def _with_sum(effects: Floats) -> Floats:
+    return np.column_stack([effects, effects.sum(axis=1)])
 
 
 @dataclass(frozen=True)
@@ -80,31 +119,64 @@ class Differences:
         return self.adjuster.learned.axes.positions(self._queries)
 
     @cached_property
+    def _effects(self) -> list[Floats]:
+        return [trend.effects(self._queries) for trend in self.adjuster.learned.trends]
+
+    @cached_property
     def by_trend(self) -> list[Floats]:
         """For each target and neighbor, the trend's estimate for the query less the neighbor's."""
         neighbors, shifts = self.nearby.neighbors, []
         for target, trend in enumerate(self.adjuster.learned.trends):
-            at_queries = neighbors.segments.spread(trend.estimates(self._queries))
+            at_queries = neighbors.segments.spread(trend.total(self._effects[target]))
             shifts.append(at_queries - self.adjuster.estimates[target].take(neighbors.ids))
-            if self.nearby.batch.own is not None:
+            if self.nearby.batch.own is not None and trend.influence is not None:
                 shifts[-1] -= self._own_part(target, self.nearby.batch.own.take(neighbors.queries))
         return shifts
+
+    def inputs(self, target: int) -> Inputs:
+        """What a surface sees of the queries. One that is left out has no part in the trend."""
+        effects, own, data = (
+            _with_sum(self._effects[target]),
+            self.nearby.batch.own,
+            self.adjuster.data,
+        )
+        if own is not None:
+            trend, rows = self.adjuster.learned.trends[target], own[self.nearby.neighbors.queries]
+            effects -= trend.falls(data.values, data.targets[target], rows)
+        return self.adjuster.inputs(target, self._queries, effects)
+
+    @cached_property
+    def by_surface(self) -> list[Surfaced]:
+        adjuster, surface, found = self.adjuster, self.adjuster.adjust.surface, []
+        assert surface is not None
+        places, present = innermost(self.nearby.neighbors, surface.rows)
+        ids = self.nearby.neighbors.ids.take(places).astype(np.int64)
+        for target, (shape, known) in enumerate(zip(surface.shapes, adjuster.known, strict=True)):
+            unit = adjuster.unit(target)
+            queries, shifts = shape.points(self.inputs(target)), self.by_trend[target] / unit
+            local = shape.fit(known, queries, ids, present, shifts.take(places))
+            # Kriging weights may be negative. Each adjusted target is the estimate plus a residual,
+            # so dropping those weights changes little.
+            weights = np.where(local.noise < ABSENT, np.maximum(local.kriged.weights, 0), 0)
+            weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+            shifts = (local.adjusted - known.targets.take(ids)) * unit
+            found.append(Surfaced(local, places, weights, adjuster.shifted(target, ids, shifts)))
+        return found
 
     def _own_part(self, target: int, own: Ints) -> Floats:
         """How much of each difference the left-out row itself put into the trend."""
         trend, data = self.adjuster.learned.trends[target], self.adjuster.data
         owners = self.nearby.neighbors.segments.owners()
         distinct, places = np.unique(self.nearby.neighbors.ids, return_inverse=True)
-        theirs, parts = design(trend.terms, data.values[distinct]), np.empty(len(owners))
+        theirs, parts = trend.design(data.values, distinct), np.empty(len(owners))
+        step = max(1, 32768 // theirs.slots.shape[1])  # entries, so that they stay in the cache
         for some in chunks(len(own), len(trend.heights)):
-            falls = trend.removals(data.values, data.targets[target], own[some])
-            at_own = (falls * design(trend.terms, data.values[own[some]]).dense()).sum(axis=1)
-            first, last = owners.searchsorted([some.start, some.stop])
-            for start in range(first, last, 4096):
-                entries = slice(start, min(start + 4096, last))
-                local, which = owners[entries] - some.start, places[entries]
-                fallen = falls.take(theirs.slots[which] + (local * theirs.width)[:, None])
-                parts[entries] = at_own[local] - np.einsum("ij,ij->i", fallen, theirs.parts[which])
+            ours, falls = trend.removals(data.values, data.targets[target], own[some])
+            at_own, (first, last) = ours.times(falls), owners.searchsorted([some.start, some.stop])
+            for start in range(first, last, step):
+                entries = slice(start, min(start + step, last))
+                which = owners[entries] - some.start
+                parts[entries] = at_own[which] - theirs.take(places[entries]).times(falls, which)
         return parts
 
     def adjusted(

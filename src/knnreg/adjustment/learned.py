@@ -1,18 +1,22 @@
 """Fits everything that a model learns from its targets. A model file stores all of it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from knnreg.adjustment.adjust import Adjust
+from knnreg.adjustment.inputs import Standards
 from knnreg.adjustment.link import Link
 from knnreg.adjustment.slopes import Axes, Winsor
+from knnreg.adjustment.surface import Surface
 from knnreg.adjustment.trend import Trend, fit_trends
 from knnreg.arrays import Floats, Ints
 from knnreg.distance.column_weights import column_weights
 from knnreg.distance.lens import Warp
 from knnreg.distance.metrics import DistanceSettings
+from knnreg.errors import SettingError
 from knnreg.tables.dataset import Dataset
 
 RANK_KNOTS = 17
@@ -23,6 +27,19 @@ class Learned(NamedTuple):
     trends: Sequence[Trend]  # empty unless the settings use them
     warps: Sequence[Warp]
     axes: Axes  # their matrix is None until the distance is known
+    standards: Standards | None = None  # if there is a surface
+
+    def fixed(self) -> "Learned":
+        """For rows that taught it nothing, and so have no part to be taken out."""
+        return self._replace(trends=[replace(trend, influence=None) for trend in self.trends])
+
+    def for_surface(self, data: Dataset, surface: Surface) -> "Learned":
+        layout, terms = surface.layout, self.trends[0].terms
+        columns = {*layout.sources, *layout.levels}
+        fits = len(surface.shapes) == len(self.trends) and columns <= set(range(len(terms)))
+        if not fits or any(terms[j].period == np.inf for j in layout.cycles):
+            raise SettingError('adjust["surface"] was tuned for other columns or targets.')
+        return self._replace(standards=Standards.of(data.weighted, self.trends, layout))
 
 
 def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
@@ -34,7 +51,7 @@ def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
     if settings.recipe is not None and not settings.lensed:
         ignored = np.flatnonzero(column_weights(schema, settings) == 0).tolist()
     powers, trends, warps = adjust.powers(len(data.targets)), [], []
-    if adjust.additive or settings.lensed:
+    if adjust.additive or adjust.surface or settings.lensed:
         trends = fit_trends(data, periods, powers, ignored)
     data = data.weighted
     links = [trend.link for trend in trends] or [
@@ -50,7 +67,8 @@ def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
         warps = [
             warp for warp in _fit_warps(data.values, columns, winsor) if warp.column not in place
         ]
-    return Learned(links, trends, warps, Axes(columns, winsor, None))
+    learned = Learned(links, trends, warps, Axes(columns, winsor, None))
+    return learned if adjust.surface is None else learned.for_surface(data, adjust.surface)
 
 
 def _fit_warps(values: Floats, columns: Ints, winsor: Winsor) -> list[Warp]:

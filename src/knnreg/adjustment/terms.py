@@ -125,6 +125,14 @@ class Design(NamedTuple):
         np.put_along_axis(dense, self.slots, self.parts, axis=1)
         return dense
 
+    def take(self, rows: Ints) -> "Design":
+        return Design(self.slots.take(rows, axis=0), self.parts.take(rows, axis=0), self.width)
+
+    def times(self, heights: Floats, which: Ints | None = None) -> Floats:
+        """Each row with heights of its own: the same row of `heights`, or the one `which` says."""
+        starts = (np.arange(len(heights)) if which is None else which) * self.width
+        return np.einsum("ij,ij->i", heights.take(self.slots + starts[:, None]), self.parts)
+
 
 def design(terms: Sequence[Term], values: Floats) -> Design:
     slots, parts, first = list[Ints](), list[Floats](), 0

@@ -13,21 +13,24 @@ import numpy as np
 
 from knnreg.adjustment.blas import one_blas_thread
 from knnreg.adjustment.link import POWERS, Link
-from knnreg.adjustment.terms import BUMPS, LINE, Term, design, plan_terms, shapes
+from knnreg.adjustment.terms import BUMPS, LINE, Design, Term, design, plan_terms, shapes
 from knnreg.arrays import Floats, Ints
 from knnreg.tables.dataset import Dataset
 
 CELLS = 1 << 20  # of a dense design, at once
+KEPT_CELLS = 1 << 23
 JUDGES = 4000  # rows whose leave-one-out errors choose the link
 POOLING = 1.0  # how many coefficients' worth of pull a variance feels toward its family's
 
 
-class Influence(NamedTuple):
+@dataclass
+class Influence:
     """What it takes to remove one row from the fit, with the knots and penalties held fixed."""
 
     covariance: Floats  # of the slots' heights
     center: Floats  # the mean row of the design
     masses: Floats  # those above 0 have a mean of 1
+    kept: tuple[Design, Floats] | None = None  # `removals` of every row, if the table is small
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Trend:
     terms: Sequence[Term]
     heights: Floats  # of every slot; each column's effect has a mean of 0
     mean: float
-    influence: Influence | None = None  # only tuning needs it, so it is not saved
+    influence: Influence | None = None  # None: the rows to be left out had no part in the fit
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -53,32 +56,51 @@ class Trend:
         """On the scale of the link."""
         return sum((self.effect(j, values) for j in range(len(self.terms))), np.array(self.mean))
 
-    def removals(self, values: Floats, targets: Floats, rows: Ints) -> Floats:
-        """For each of some training rows, how far the heights fall when it is left out.
+    def total(self, effects: Floats) -> Floats:
+        """The same bits as `estimates`, from the effects."""
+        return sum(effects.T, np.array(self.mean))
 
-        This is the Sherman-Morrison formula. The fall in the mean is put in the first column's.
-        """
+    def removals(self, values: Floats, targets: Floats, rows: Ints) -> tuple[Design, Floats]:
+        """For some training rows, their design, and how far the heights fall without each."""
+        influence = self.influence
+        assert influence is not None
+        if len(values) * len(self.heights) > KEPT_CELLS:
+            return self._removals(values, targets, rows)
+        if influence.kept is None:  # tuning asks for each row several times
+            influence.kept = self._removals(values, targets, np.arange(len(values)))
+        own, removed = influence.kept
+        return own.take(rows), removed.take(rows, axis=0)
+
+    def _removals(self, values: Floats, targets: Floats, rows: Ints) -> tuple[Design, Floats]:
+        """By the Sherman-Morrison formula. The fall in the mean is put in the first column's."""
         assert self.influence is not None
-        covariance, center, masses = self.influence
+        center, masses = self.influence.center, self.influence.masses
+        own = design(self.terms, values[rows])
         if not masses[rows].any():
-            return np.zeros((len(rows), len(self.heights)))
-        dense = design(self.terms, values[rows]).dense()
-        moved = (dense - center) @ covariance
+            return own, np.zeros((len(rows), len(self.heights)))
+        moved = (own.dense() - center) @ self.influence.covariance
         moved[:, self.spans[0]] += (1 / masses.sum() - moved @ center)[:, None]
-        leverages = np.minimum((moved * dense).sum(axis=1) * masses[rows], 1 - 1e-9)
-        errors = self.link.forward(targets[rows]) - self.mean - dense @ self.heights
-        return moved * (errors * masses[rows] / (1 - leverages))[:, None]
+        leverages = np.minimum(own.times(moved) * masses[rows], 1 - 1e-9)
+        estimates = self.mean + (self.heights.take(own.slots) * own.parts).sum(axis=1)
+        errors = self.link.forward(targets[rows]) - estimates
+        moved *= (errors * masses[rows] / (1 - leverages))[:, None]
+        return own, moved
+
+    def design(self, values: Floats, rows: Ints) -> Design:
+        """Of some training rows."""
+        kept = self.influence and self.influence.kept
+        return kept[0].take(rows) if kept else design(self.terms, values[rows])
 
     def falls(self, values: Floats, targets: Floats, rows: Ints) -> Floats:
         """For some training rows, how far each column's effect, then the estimate, falls there."""
-        assert self.influence is not None
-        falls, starts = np.empty((len(rows), len(self.terms) + 1)), [s.start for s in self.spans]
+        falls, starts = np.zeros((len(rows), len(self.terms) + 1)), [s.start for s in self.spans]
+        if self.influence is None:
+            return falls
         for part in chunks(len(rows), len(self.heights)):
-            dense = design(self.terms, values[rows[part]]).dense()
-            removed = self.removals(values, targets, rows[part])
-            by_slot = removed * (dense - self.influence.center)
+            own, removed = self.removals(values, targets, rows[part])
+            by_slot = removed * (own.dense() - self.influence.center)
             falls[part, :-1] = np.add.reduceat(by_slot, starts, axis=1)
-            falls[part, -1] = (removed * dense).sum(axis=1)
+            falls[part, -1] = own.times(removed)
         return falls
 
 

@@ -320,16 +320,15 @@ def _splits(file: TrainingFile, options: Options) -> "Splits":
 
 
 def run_tuning(file: TrainingFile, plan: "Plan", options: Options, *, assess: bool) -> "Tuned":
-    from knnreg.tuning.assessment import outer_splits
     from knnreg.tuning.folds import copies_caution
     from knnreg.tuning.selection import STEPS
-    from knnreg.tuning.tuner import tune
+    from knnreg.tuning.tuner import tune, tunings
 
     data, splits = file.data, _splits(file, options)
     if not options.groups and (caution := copies_caution(data)):
         terminal.say(f"warning: {caution} Drop the copies, or pass --groups.")
-    tunings = 1 + (len(outer_splits(len(data), plan, splits)) if assess and len(data) > 1 else 0)
-    with terminal.progress("Tuning", tunings * (STEPS if plan.learn else 1)) as advance:
+    count = tunings(len(data), plan, splits) if plan.learn or assess else 1
+    with terminal.progress("Tuning", count * (STEPS if plan.learn else 1)) as advance:
         tuned = tune(data, plan, splits, advance)
         if assess:
             tuned.assessment_if_possible()

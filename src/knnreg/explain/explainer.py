@@ -12,6 +12,7 @@ from knnreg.arrays import Floats, Ints
 from knnreg.distance.fields import Fields
 from knnreg.errors import DataError, SettingError
 from knnreg.explain import words
+from knnreg.explain.adjustments import by_column
 from knnreg.explain.checks import checks_of, positions_of
 from knnreg.explain.parts import measure_parts
 from knnreg.explain.profile import Profile
@@ -56,13 +57,17 @@ def explain(
     wanted = sorted_ks(model, ks)
     weightings = [settings.weighting._replace(k=k) for k in wanted]
     search = model.search(weightings, singly=True)
-    rows = math.ceil(index.total) if index.size <= SMALL else search.least + MISSED
+    rows = (
+        math.ceil(index.total)
+        if index.size <= SMALL
+        else max(search.least, settings.surface_rows) + MISSED
+    )
     rows = max(rows, search.rows)
-    search = search._replace(rows=rows, spare=max(rows - settings.weighting.rows_needed, 0))
+    search = search._replace(rows=rows, spare=max(rows - settings.rows_needed, 0))
     (nearby,) = index.gather(queries, search, lambda nearby: nearby, settings.n_jobs)
 
     steps = [_step(model, nearby, weighting, target) for weighting in weightings]
-    last = int(steps[-1].places[-1] if steps[-1].tie is None else steps[-1].tie.places[-1])
+    last = int(max([steps[-1].places[-1], *(steps[-1].tie.places if steps[-1].tie else ())]))
     listing = _listing(profile, nearby, None if index.size <= SMALL else last + 1 + MISSED, target)
     values = nearby.batch.values[0] if profile.has_columns else np.empty(0)
     fields = index.encoder.fields if profile.has_columns else Fields(Schema(None, ()))
@@ -140,32 +145,22 @@ def _step(model: Model, nearby: Nearby, weighting: Weighting, target: int) -> St
     shares = np.ones(len(places)) if neighbors.counts is None else neighbors.counts.copy()
     raw = np.ones(len(places)) if weights is None else weights.astype(float)
     # The weighting keeps its numbers in whichever units are safest. These are the textbook's.
-    if at.contested[0] and weighting.ties == "average":
+    if at.contested[0] and weighting.ties == "average" and comparables.mixed is None:
         shares[at.start[0] :] *= at.s[0] / at.t[0]
         raw /= at.t[0]
-    if weighting.scheme == "distance" and neighbors.distances[0] > 1e-300:
+    if weighting.scheme == "distance" and neighbors.distances[0] > 1e-300 and not comparables.mixed:
         raw /= neighbors.distances[0]
     adjustments = fraction = tie = None
     if model.adjuster is None or comparables.adjusted is None:
         fraction = _fraction(raw / raw.sum(), adjusted, prediction)
     else:
-        query, fields = nearby.batch.values[0], nearby.batch.encoder.fields
-        shifts = model.adjuster.by_column(target, query, neighbors.ids, comparables.adjusted)
-        changes = adjusted - nearby.rows.targets[target, neighbors.ids]
-        adjustments = _apportioned(fields.pooled(shifts), changes)
+        parts = by_column(model.adjuster, target, nearby.batch.values[0], comparables)
+        adjustments = nearby.batch.encoder.fields.pooled(parts)
     if at.contested[0] and at.stop[0] - at.start[0] > 1:
         tie = _tie(model, nearby, weighting, target)
     h = float(bandwidths(nearby.neighbors, weighting)[0]) if weighting.scheme in KERNELS else None
     return Step(
         weighting.k, prediction, fraction, places, shares, raw, h, adjusted, adjustments, tie
-    )
-
-
-def _apportioned(shifts: Floats, changes: Floats) -> Floats:
-    """Each neighbor's change in the target's own units, split in proportion to its shifts."""
-    totals = shifts.sum(axis=1)
-    return (
-        shifts * np.divide(changes, totals, out=np.zeros(len(totals)), where=totals != 0)[:, None]
     )
 
 
@@ -186,7 +181,7 @@ def _tie(model: Model, nearby: Nearby, weighting: Weighting, target: int) -> Tie
         exhaustive = len(tied) <= MOST_SETS and math.comb(len(tied), s) <= MOST_SETS
         sets = combinations(tied, s) if exhaustive else (by_target[:s], by_target[-s:])
         outcomes = sorted({float(f"{outcome(np.array(each)):.13g}") for each in sets})
-    return Tie(tied, free, outcomes, exhaustive, outcome(tied))
+    return Tie(tied, free, outcomes, exhaustive, float(everyone.average(values)[0]))
 
 
 def _fraction(weights: Floats, targets: Floats, prediction: float) -> Fraction | None:

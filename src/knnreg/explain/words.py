@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from knnreg.errors import counted
+from knnreg.errors import counted, listing
 from knnreg.model import Model
 
 DISTANCES = {1: "Manhattan", 2: "Euclidean", math.inf: "Chebyshev"}
@@ -97,7 +97,12 @@ def describe(model: Model, ks: Sequence[int] | None = None) -> str:
     if adjust.active:
         named = {"an additive trend": adjust.additive, "local slopes": adjust.linear}
         ways = [name for name, used in named.items() if used]
-        parts.append(f"neighbors adjusted by {' and '.join(ways)}")
+        if adjust.surface:
+            share = percent(adjust.surface.share)
+            ways.append(
+                f"a local surface through the nearest {adjust.surface.rows} ({share} of the weight)"
+            )
+        parts.append(f"neighbors adjusted by {listing(ways)}")
     counts = model.data.counts
     if counts is not None and (counts**2 != counts).any():  # beyond 0 and 1
         parts.append("rows repeated by their counts")

@@ -35,6 +35,7 @@ class Calibration:
 
     features: Floats  # (rows, targets, FEATURES)
     rows: Dataset
+    assurance: float = 0.0  # standard errors of the coverage that are added to the level
 
     @classmethod
     def of(cls, features: Floats, rows: Dataset) -> "Calibration":
@@ -58,7 +59,10 @@ class Calibration:
 
     def margins(self, level: float, lowest: Floats) -> list[Margins]:
         """For each target. One that is never negative gets no negative bound."""
-        check_level(level, len(self.rows))
+        rows = len(self.rows)
+        check_level(level, rows)
+        level += self.assurance * math.sqrt(level * (1 - level) / rows)
+        level = min(level, rows / (rows + 1))
         return [
             Margins(widths, _multipliers(scores, level), 0.0 if low >= 0 else -np.inf)
             for (widths, scores), low in zip(self._conformity, lowest, strict=True)

@@ -21,7 +21,7 @@ from knnreg.errors import ModelFileError, SettingError
 from knnreg.io.atomic import replacing
 
 SIGNATURE = b"\x89KNNREG\n"
-VERSION = 1
+VERSION = 2
 PREAMBLE = struct.Struct("<8sIQ")  # the signature, the version and the length of the JSON
 CHECKSUM = 32  # bytes of SHA-256, over all that comes before
 MOST_BYTES, MOST_JSON = 2**37, 2**30

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knnreg.adjustment.inputs import Spreads, Standards
 from knnreg.adjustment.learned import Learned
 from knnreg.adjustment.link import Link
 from knnreg.adjustment.slopes import Axes, Winsor
@@ -43,6 +44,7 @@ LAYOUTS: dict[Any, tuple[str, ...]] = {
     Term: ("knots", "is_category", "period"),
     Warp: ("column", "knots", "heights"),
     Winsor: ("low", "high", "center", "deviation"),
+    Spreads: ("target", "estimate", "residual", "effects"),
     Errors: ("rmse", "mae", "r2"),
     Result: ("settings", "by_fold", "mean", "deviation", "error", "seconds"),
 }
@@ -96,6 +98,12 @@ def _learned_document(learned: Learned) -> dict[str, Any]:
         "trends": [[trend.heights, trend.mean] for trend in learned.trends],
         "warps": [_listed(warp) for warp in learned.warps],
         "axes": [learned.axes.columns, _listed(learned.axes.winsor), learned.axes.matrix],
+        "standards": learned.standards
+        and {
+            "winsor": _listed(learned.standards.winsor),
+            "ranks": [_listed(each) for each in learned.standards.ranks],
+            "spreads": [_listed(each) for each in learned.standards.spreads],
+        },
     }
 
 
@@ -108,6 +116,7 @@ def _tuning_document(tuned: Tuned) -> dict[str, Any]:
         "assessment": assessment
         and {
             "evidence": [assessment.calibration.features, assessment.calibration.rows.targets.T],
+            "assurance": assessment.calibration.assurance,
             "score": assessment.score,
             "errors": [
                 _listed(each) for each in (assessment.tuned, assessment.textbook, assessment.mean)
@@ -161,7 +170,9 @@ def _read_assessment(document: dict[str, Any], data: Dataset) -> Assessment:
     features, actual = document["evidence"]
     shape = len(actual), len(data.targets)
     _require(features.shape == (*shape, FEATURES) and actual.shape == shape, "calibration")
-    calibration = Calibration(features, Dataset(data.schema, None, actual.T))
+    assurance = float(document.get("assurance", 0))  # format 1 has none
+    _require(0 <= assurance < 10, "calibration")
+    calibration = Calibration(features, Dataset(data.schema, None, actual.T), assurance)
     errors = [_record(Errors, each) for each in document["errors"]]
     return Assessment(calibration, document["score"], *errors)
 
@@ -235,9 +246,17 @@ def _read_learned(document: dict[str, Any], data: Dataset) -> Learned:
         "terms",
     )
     columns, winsor, matrix = document["axes"]
+    standards = None
+    if given := document.get("standards"):  # format 1 has no surfaces
+        standards = Standards(
+            _record(Winsor, given["winsor"]),
+            [_record(Warp, each) for each in given["ranks"]],
+            [_record(Spreads, each) for each in given["spreads"]],
+        )
     return Learned(
         links,
         trends,
         [_record(Warp, warp) for warp in document["warps"]],
         Axes(columns, _record(Winsor, winsor), matrix),
+        standards,
     )

@@ -201,7 +201,7 @@ def plot_weights(fitted: Any, ax: Any = None) -> Any:
 def plot_predictions(fitted: Any, ax: Any = None) -> Any:
     """Held-out predictions against the actual targets."""
     model = _model(fitted)
-    held_out, name = model.calibration, model.data.target_name()
+    held_out, name = model.calibration(), model.data.target_name()
     predicted = held_out.predictions[:MOST_POINTS, 0]
     actual = held_out.rows.targets[0, :MOST_POINTS]
     ax = _axes(ax, "Held-out predictions", f"actual {name}", f"predicted {name}")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.adjustment.adjust import Adjust
-from knnreg.adjustment.adjuster import Adjusted, Adjuster, Differences
+from knnreg.adjustment.adjuster import Adjusted, Adjuster, Differences, Surfaced
 from knnreg.arrays import Floats
 from knnreg.neighbors.nearby import Nearby
 from knnreg.neighbors.neighbors import Neighbors
@@ -22,6 +22,7 @@ class Comparables(NamedTuple):
     targets: Floats  # adjusted, if the model does so
     adjusted: Adjusted | None = None  # how
     limits: tuple[float, float] | None = None  # to which an adjusted result is held
+    mixed: tuple[Surfaced, Floats] | None = None  # a surface, and its part in each weight
 
     def average(self, values: Floats) -> Floats:
         return weighted_mean(self.neighbors.segments, values, self.weights)
@@ -58,10 +59,37 @@ def compare(
             continue
         wanted, links = adjusts(weighting) if adjusts else [adjuster.adjust], adjuster.learned.links
         by_target = [differences.adjusted(j, neighbors, weights, wanted) for j in range(len(links))]
+        surface = adjuster.adjust.surface
         for each in zip(*by_target, strict=True):
-            for adjusted, link in zip(each, links, strict=True):
+            for target, (adjusted, link) in enumerate(zip(each, links, strict=True)):
                 limits = link.low, link.high
-                yield Comparables(neighbors, weights, adjusted.targets, adjusted, limits)
+                comparables = Comparables(neighbors, weights, adjusted.targets, adjusted, limits)
+                if surface is not None:
+                    surfaced = differences.by_surface[target]
+                    comparables = _mixed(comparables, nearby.neighbors, surfaced, surface.share)
+                yield comparables
+
+
+def _mixed(plain: Comparables, found: Neighbors, surfaced: Surfaced, share: float) -> Comparables:
+    """One list, whose mean is the two means mixed. Both are of the nearest of those found."""
+    own, inner = plain.neighbors.segments, surfaced.places - found.segments.starts[:, None]
+    neighbors = found.up_to(found.segments.starts + np.maximum(own.lengths, inner.max(axis=1) + 1))
+    starts, size = neighbors.segments.starts, neighbors.segments.size
+    shares = np.where(surfaced.weights.any(axis=1), share, 0)
+    given = np.ones(own.size) if plain.weights is None else plain.weights
+    weights, targets, places = np.zeros(size), np.zeros(size), own.positions_from(starts)
+    weights[places] = given * own.spread((1 - shares) / own.sum(given))
+    targets[places] = plain.targets
+    filled = inner == np.arange(inner.shape[1])
+    places, added = (starts[:, None] + inner)[filled], (surfaced.weights * shares[:, None])[filled]
+    weights[places] += added
+    parts = np.zeros(size)  # a row with no weight is shown as the surface moves it, if it does
+    moved = neighbors.segments.spread(shares > 0)[places] * 1.0
+    parts[places] = np.divide(added, weights[places], out=moved, where=weights[places] > 0)
+    targets[places] += parts[places] * (surfaced.targets[filled] - targets[places])
+    return plain._replace(
+        neighbors=neighbors, weights=weights, targets=targets, mixed=(surfaced, parts)
+    )
 
 
 def summarize(

@@ -167,6 +167,12 @@ def _step(e: Working, step: Step) -> Iterator[Block]:
             else f"With h = {words.number(step.bandwidth, 6)}, the distance of the next row, a"
         )
         yield Paragraph(f"{bandwidth or 'A'} neighbor's weight is", WEIGHT_FORMULAS[str(scheme)])
+    if surface := e.settings.adjustment.surface:
+        yield Paragraph(
+            f"The nearest {step.k} share {words.percent(1 - surface.share)} of the weight by that "
+            f"rule. The rest follows a surface through the nearest {surface.rows}, which gives "
+            "less to rows that repeat each other."
+        )
     if (step.raw_weights != 1).any() or step.adjustments is not None:
         columns = {
             "row": [e.listing.labels[i] for i in shown],

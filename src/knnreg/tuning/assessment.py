@@ -1,25 +1,33 @@
-"""An honest error: the whole tuning is repeated without some rows, and then predicts them."""
+"""The honest error, from rows that had no part in any choice, and the intervals that rest on it.
 
-from collections.abc import Callable
+A large table keeps some rows out of the one tuning that it gets. A small one cannot spare them, so
+it is tuned on all its rows, and again without each of some folds.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from knnreg.adjustment.learned import Learned
 from knnreg.arrays import Floats
 from knnreg.errors import DataError, KnnregError
 from knnreg.intervals.conformal import CALIBRATION_ROWS, Calibration
 from knnreg.intervals.widths import PREDICTION
 from knnreg.model import Model
+from knnreg.settings import Settings
 from knnreg.tables.dataset import Dataset, join
-from knnreg.tuning.folds import Split, Splits, make_folds, shuffled, within
+from knnreg.tuning.folds import Fold, Split, Splits, make_folds, part_of, pooled, shuffled, within
 from knnreg.tuning.plan import Plan
 from knnreg.tuning.scores import score
-from knnreg.tuning.selection import select
+from knnreg.tuning.selection import Selection, select
 
-ENOUGH = 2000  # held-out rows, after which no more folds are run
-MOST_FOLDS = 10
+SPARES_ROWS = 5000  # a table this large can spare a fifth, up to MOST_HELD, from its one tuning
+MOST_HELD = 2000
+FOLDS, ENOUGH = 3, 750  # for a smaller one: no more folds are run once they hold this many rows
+ASSURANCE = 0.7  # standard errors by which intervals aim above their level
+MOST_FOLDS = 10  # of the user's; more and smaller ones are pooled
 
 
 class Errors(NamedTuple):
@@ -43,42 +51,93 @@ class Assessment:
         return len(self.calibration.rows)
 
 
+class Trial(NamedTuple):
+    """A tuning that did not see the test rows of its split."""
+
+    split: Split
+    selection: Selection
+
+
+def spares_rows(rows: int, plan: Plan, splits: Splits) -> bool:
+    return plan.learn and splits is None and rows >= SPARES_ROWS
+
+
 def outer_splits(rows: int, plan: Plan, splits: Splits) -> list[Split]:
-    """The latest first, since under time-ordered folds they are most like the whole table."""
-    outer = shuffled(rows, min(5, rows), plan.seed) if splits is None else splits[::-1]
+    if rows < 2:
+        return []
+    if splits is None and rows >= SPARES_ROWS:
+        order = np.random.default_rng(plan.seed).permutation(rows)
+        test, train = np.split(order, [min(rows // 5, MOST_HELD)])
+        return [Split(np.sort(train), np.sort(test))]
+    # The latest come first, since under time-ordered folds they are most like the whole table.
+    outer = shuffled(rows, min(FOLDS, rows), plan.seed) if splits is None else splits[::-1]
+    if len(outer) > MOST_FOLDS:
+        outer = pooled(outer, 5)
     held = np.cumsum([len(split.test) for split in outer])
-    chosen = outer[: min(int(held.searchsorted(ENOUGH)) + 1, MOST_FOLDS)]
-    return [split for split in chosen if len(split.train) > 1]
+    return [split for split in outer[: int(held.searchsorted(ENOUGH)) + 1] if len(split.train) > 1]
 
 
-def assess(data: Dataset, plan: Plan, splits: Splits, tick: Callable[[], None]) -> Assessment:
-    outer, random = outer_splits(len(data), plan, splits), np.random.default_rng(plan.seed)
-    if not outer:
+def try_without(
+    data: Dataset, plan: Plan, splits: Splits, split: Split, tick: Callable[[], None]
+) -> Trial | KnnregError:
+    """A part of a table may be unfit for tuning where the whole is not."""
+    train = part_of(data, split.train, split.train, distances=plan.reading().distances)
+    inner = within(splits, split.train, len(data))
+    try:
+        train.require_weight()
+        return Trial(split, select(train, _fitting(plan, train, inner), inner, tick))
+    except KnnregError as error:
+        return error
+
+
+def assess(
+    model: Model, plan: Plan, splits: Splits, tried: Sequence[Trial | KnnregError]
+) -> Assessment:
+    """The errors are the trials'. What hints at them is measured by the model that is kept, as it
+    will be for a query, so that no width rests on the units of another model.
+    """
+    trials = [trial for trial in tried if isinstance(trial, Trial)]
+    if tried and not trials:
+        raise DataError(f"The table cannot be tuned with some rows held out. {tried[0]}")
+    if not trials:
         raise DataError("There are too few rows to hold some out and tune on the rest. Add rows.")
+    data, random = model.data, np.random.default_rng(plan.seed)
     tests, features, predictions = [], [], []
-    for split in outer:
+    for split, selection in trials:
         (fold,) = make_folds(data, [split], distances=plan.reading().distances)
+        mean = np.average(fold.train.targets, 1, fold.train.masses)
+        if splits is None:  # the other held-out rows are neighbors, though they taught nothing
+            fold = Fold(data, data.take(split.test), split.test)
         fold = fold.sample(CALIBRATION_ROWS / len(fold.test), random)
-        inner = within(splits, split.train, len(data))
-        selection = select(fold.train, _fitting(plan, fold.train, inner), inner, tick)
-        model = selection.model.sharing_ties()
-        queries, ask = (
-            fold.queries(model),
-            partial(Model.error_features, available=fold.train.total),
-        )
-        features.append(model.answer(queries, ask).arrays[0])
-        textbook = Model.fit(fold.train, replace(plan.base, **selection.textbook.settings))
-        plain = textbook.sharing_ties().answer(queries, Model.predictions).arrays[0]
-        plain = plain.reshape(len(fold.test), -1)
-        mean = np.broadcast_to(np.average(fold.train.targets, 1, fold.train.masses), plain.shape)
-        predictions.append(np.stack([features[-1][..., PREDICTION], plain, mean], axis=1))
+        kept = model if splits is None else _within(fold, model.settings, model.learned)
+        queries, kept = fold.queries(kept), kept.sharing_ties()
+        question = kept.error_features(kept.available(queries))
+        features.append(kept.index.map(queries, question, plan.base.n_jobs).arrays[0])
+        textbook = replace(plan.base, **selection.textbook.settings)
+        tuned = _predict(fold, selection.settings, selection.learned)
+        plain = tuned if selection.learned is None else _predict(fold, textbook, None)
+        predictions.append(np.stack([tuned, plain, np.broadcast_to(mean, plain.shape)], axis=1))
         tests.append(replace(fold.test, values=None))
-    predicted = np.concatenate(predictions)
-    answered = np.flatnonzero(~np.isnan(predicted).any(axis=(1, 2)))
-    held, predicted = join(tests).take(answered), predicted[answered]
+    predicted, hints = np.concatenate(predictions), np.concatenate(features)
+    answered = np.flatnonzero(
+        ~np.isnan(np.hstack([predicted, hints[:, None, :, 0]])).any(axis=(1, 2))
+    )
+    held, predicted, hints = join(tests).take(answered), predicted[answered], hints[answered]
+    hints[..., PREDICTION] = predicted[:, 0]
     own_score = float(score(plan.scoring, [held], [predicted[:, :1]]).mean[0])
-    calibration = Calibration(np.concatenate(features)[answered], held)
-    return Assessment(calibration, own_score, *_errors(held, predicted))
+    return Assessment(Calibration(hints, held, ASSURANCE), own_score, *_errors(held, predicted))
+
+
+def _within(fold: Fold, settings: Settings, learned: Learned | None) -> Model:
+    """A k that suits the whole table may be too large for a part of it."""
+    k = max(1, min(settings.n_neighbors, int(fold.train.total)))
+    return Model.fit(fold.train, replace(settings, n_neighbors=k), learned)
+
+
+def _predict(fold: Fold, settings: Settings, learned: Learned | None) -> Floats:
+    model = _within(fold, settings, learned).sharing_ties()
+    answers = model.index.map(fold.queries(model), model.predictions(), settings.n_jobs)
+    return answers.arrays[0].reshape(len(fold.test), -1)
 
 
 def _fitting(plan: Plan, data: Dataset, splits: Splits) -> Plan:
@@ -96,7 +155,7 @@ def _fitting(plan: Plan, data: Dataset, splits: Splits) -> Plan:
 def assess_stated(model: Model) -> Assessment | None:
     """Nothing was tuned, so leaving out one row at a time is honest. None if k leaves no room."""
     try:
-        calibration = model.calibration
+        calibration = model.calibration()
     except KnnregError:
         return None
     data, held = model.data, calibration.rows

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -82,6 +83,18 @@ def time_ordered(times: Array, count: int) -> list[Split]:
     return [
         Split(np.flatnonzero(periods < i), np.flatnonzero(periods == i))
         for i in range(1, len(starts) + 1)
+    ]
+
+
+def pooled(splits: Sequence[Split], count: int) -> list[Split]:
+    """Runs of splits as one each, whose test rows are predicted from what all of them allow."""
+    runs = [[splits[i] for i in run] for run in np.array_split(np.arange(len(splits)), count)]
+    return [
+        Split(
+            reduce(np.intersect1d, (split.train for split in run)),
+            np.unique(np.concatenate([split.test for split in run])),
+        )
+        for run in runs
     ]
 
 

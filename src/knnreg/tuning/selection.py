@@ -9,6 +9,7 @@ import numpy as np
 
 from knnreg.adjustment.blas import one_blas_thread
 from knnreg.adjustment.learned import Learned, learn
+from knnreg.adjustment.surface import MOST_NEIGHBORS
 from knnreg.arrays import Floats
 from knnreg.errors import DataError
 from knnreg.model import Model
@@ -21,16 +22,20 @@ from knnreg.tuning.distance import ROUNDS, learn_distance
 from knnreg.tuning.folds import Fold, Splits, make_folds, sampled
 from knnreg.tuning.grid import Grid
 from knnreg.tuning.plan import Plan
-from knnreg.tuning.scores import score
+from knnreg.tuning.scores import Scores, score
+from knnreg.tuning.surface import SAMPLE, by_surface, learn_surface
 
 TEXTBOOK_KS = (*range(1, 21), 22, 25, 28, 32, 36, 40, 45, 50)
 TEXTBOOK_SCHEMES = ("uniform", "distance")
-LEARNED_KS = (4, 8, 16, 32, 64, 128, 200)
-LEARNED_SCHEMES = ("triangular", "cubic", "distance")
+LEARNED_KS = (4, 8, 16, 32, 64, 128)
+LEARNED_SCHEMES = ("cubic", "triangular", "distance")
 RIDGES = (1e-4, 0.01, 0.06, 0.3, 2.0)
 FEWEST_TO_LEARN = 30  # training rows
+WORTH_IT = 0.1  # the gain that a surface must bring, in standard errors
 MOST_PAIRS = 50_000_000  # of a validation row and a neighbor, to which the range of k may grow
-STEPS = ROUNDS + 3  # of which progress hears, for one tuning
+FEWEST_FOR_SURFACES, MOST_SURFACES = 100, 8  # training rows, and targets
+SHARES = np.arange(1, 11) / 10  # of the weight, for a surface
+STEPS = ROUNDS + 4  # of which progress hears, for one tuning
 
 
 class Result(NamedTuple):
@@ -41,9 +46,15 @@ class Result(NamedTuple):
     error: float  # the standard error of the mean
     seconds: float
 
+    @classmethod
+    def of(cls, settings: dict[str, Any], scores: Scores, i: int, seconds: float) -> "Result":
+        mean, deviation, error = (float(each[i]) for each in scores[1:])
+        return cls(settings, scores.by_fold[:, i], mean, deviation, error, seconds)
+
 
 class Selection(NamedTuple):
-    model: Model
+    settings: Settings
+    learned: Learned | None
     results: list[Result]
     best: int
 
@@ -73,18 +84,29 @@ def select(data: Dataset, plan: Plan, splits: Splits, tick: Callable[[], None]) 
         selector.try_textbook(_validations(folds, _suited(settings, data), [None] * len(folds)))
     tick()
     learned, settings = None, selector.settings()
-    enough = min(len(fold.train) for fold in folds) >= FEWEST_TO_LEARN
+    fewest = min(len(fold.train) for fold in folds)
+    enough = fewest >= FEWEST_TO_LEARN
     if plan.learn and enough and not is_sparse(data.values) and not settings.reading.distances:
         with one_blas_thread():
             settings, learned, by_fold = _learn(data, folds, _learning(plan, settings))
             tick()
             if settings.lensed:
                 settings = learn_distance(kept, by_fold, settings, random, tick)
-            selector.try_grid(_learned_grid(plan, settings), _validations(folds, settings, by_fold))
+            validations = _validations(folds, settings, by_fold)
+            selector.try_learned(_learned_grid(plan, settings), validations)
             tick()
-    settings = selector.settings()
-    model = Model.fit(data, settings, learned if settings.learns else None)
-    return Selection(model, selector.results, selector.best())
+            if fewest >= FEWEST_FOR_SURFACES and len(data.targets) <= MOST_SURFACES:
+                selector.try_surface(validations, sampled(kept, SAMPLE, random), random)
+            tick()
+    settings, surface = selector.settings(), selector.settings().adjustment.surface
+    if learned is not None and surface is not None:
+        learned = learned.for_surface(data, surface)
+    return Selection(
+        settings,
+        learned.fixed() if learned and settings.learns else None,
+        selector.results,
+        selector.best(),
+    )
 
 
 def select_k(index: NeighborIndex, plan: Plan) -> Selection:
@@ -93,7 +115,7 @@ def select_k(index: NeighborIndex, plan: Plan) -> Selection:
     test, queries = index.left_out(plan.queries, np.random.default_rng(plan.seed))
     selector = _Selector(plan)
     selector.try_textbook([Validation(Model(plan.geometries()[0], index), test, queries)])
-    return Selection(Model(selector.settings(), index), selector.results, selector.best())
+    return Selection(selector.settings(), None, selector.results, selector.best())
 
 
 def _require_rows(rows: int) -> None:
@@ -131,6 +153,7 @@ def _grid_order(plan: Plan, result: Result) -> tuple[int, ...]:
 class _Selector:
     plan: Plan
     results: list[Result] = field(default_factory=list)
+    learning: list[tuple[Result, list[Floats]]] = field(default_factory=list)  # with predictions
 
     def settings(self) -> Settings:
         return replace(self.plan.base, **self.results[self.best()].settings)
@@ -150,6 +173,21 @@ class _Selector:
         plan = self.plan
         self.try_grid(Grid(plan.ks or TEXTBOOK_KS, plan.schemes or TEXTBOOK_SCHEMES), validations)
         self.results.sort(key=lambda result: _grid_order(plan, result))
+
+    def try_learned(self, grid: Grid, validations: Sequence[Validation]) -> None:
+        """Slopes are dear, so where the weights are ours to choose, the first try every ridge and
+        the others only the best.
+        """
+        if self.plan.schemes:
+            return self.try_grid(grid, validations)
+        self.try_grid(grid._replace(schemes=grid.schemes[:1]), validations)
+        sloped = [
+            each for each, _ in self.learning if each.settings.get("adjust", {}).get("linear")
+        ]
+        best = max(sloped, key=lambda each: each.mean, default=None)
+        ridges = None, best and best.settings["adjust"]["linear"]
+        adjusts = [adjust for adjust in grid.adjusts if adjust.linear in ridges]
+        return self.try_grid(grid._replace(schemes=grid.schemes[1:], adjusts=adjusts), validations)
 
     def try_grid(self, grid: Grid, validations: Sequence[Validation]) -> None:
         """Where the range of k is ours to choose, it grows while the best lies at its edge."""
@@ -186,10 +224,50 @@ class _Selector:
             own = {name: getattr(settings, name) for name in names}
             own |= {"n_neighbors": weighting.k, "weights": weighting.scheme}
             if adjust.active or settings.lensed:
-                own["adjust"] = adjust._asdict()
-            mean, deviation, error = (float(each[i]) for each in scores[1:])
-            results.append(Result(own, scores.by_fold[:, i], mean, deviation, error, seconds))
+                own["adjust"] = adjust.setting()
+            results.append(Result.of(own, scores, i, seconds))
+            if grid.adjusting:
+                self.learning.append((results[-1], [each[:, i] for each in predictions]))
         return results
+
+    def try_surface(
+        self, validations: Sequence[Validation], folds: Sequence[Fold], random: np.random.Generator
+    ) -> None:
+        """Mix a surface into the best candidate that learns, if it gains enough for its time."""
+        start, models = time.perf_counter(), [each.model for each in validations]
+        best, plain = max(self.learning, key=lambda pair: pair[0].mean)
+        rows = MOST_NEIGHBORS * models[0].data.typical_count
+        if self.plan.ks:  # a stated k holds for the surface too
+            rows = min(rows, best.settings["n_neighbors"])
+        if (found := learn_surface(models, folds, rows, random)) is None:
+            return
+        (surface, leverage), tests, alone = found, [each.test for each in validations], []
+        for (model, test, queries), fallback in zip(validations, plain, strict=True):
+            predicted = by_surface(model, queries, surface)
+            # These rows helped to shape the surface, so their errors are widened by its leverage.
+            predicted += leverage * (predicted - test.targets.T)
+            alone.append(np.where(np.isnan(predicted), fallback, predicted))
+
+        def scored(predictions: list[Floats], shares: Floats) -> Scores:
+            pairs = zip(predictions, alone, strict=True)
+            mixes = [a[:, None] + shares[:, None] * (b - a)[:, None] for a, b in pairs]
+            return score(self.plan.scoring, tests, mixes)
+
+        scores = scored(plain, SHARES)
+        i = int(np.nan_to_num(scores.mean, nan=-np.inf).argmax())
+        if (
+            not scores.mean[i]
+            > max(each.mean for each in self.results) + WORTH_IT * scores.error[i]
+        ):
+            return
+        adjust = {"power": models[0].settings.adjustment.power} | best.settings.get("adjust", {})
+        adjust["surface"] = surface._replace(share=float(SHARES[i])).setting()
+        seconds, any_k = time.perf_counter() - start, {"n_neighbors": 0}
+        for result, predictions in self.learning:
+            within = not self.plan.ks or result.settings["n_neighbors"] >= rows
+            if within and result.settings | any_k == best.settings | any_k:
+                own = result.settings | {"adjust": adjust}
+                self.results.append(Result.of(own, scored(predictions, SHARES[[i]]), 0, seconds))
 
 
 def _learning(plan: Plan, textbook: Settings) -> Settings:

@@ -1,15 +1,25 @@
 """The one way in to tuning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
+from knnreg.adjustment.learned import learn
 from knnreg.errors import DataError, KnnregError
 from knnreg.intervals.conformal import Calibration
 from knnreg.model import Model
 from knnreg.neighbors.index import NeighborIndex
+from knnreg.search.threads import run_tasks, thread_count
 from knnreg.tables.dataset import Dataset
-from knnreg.tuning.assessment import Assessment, assess
+from knnreg.tuning.assessment import (
+    Assessment,
+    Trial,
+    assess,
+    outer_splits,
+    spares_rows,
+    try_without,
+)
 from knnreg.tuning.folds import Splits
 from knnreg.tuning.plan import Plan
 from knnreg.tuning.selection import Result, select, select_k
@@ -17,7 +27,7 @@ from knnreg.tuning.selection import Result, select, select_k
 
 @dataclass
 class Tuned:
-    """The assessment costs up to five tunings, so it is made when it is first wanted."""
+    """Without learning, an assessment would cost more than the fit, so it waits to be asked for."""
 
     chosen: Model
     results: list[Result]
@@ -59,9 +69,49 @@ def tune(
     """An index that is built already keeps its distance, and is scored by leave-one-out."""
     scoring = plan.scoring if isinstance(plan.scoring, str) else "score"
     if isinstance(rows, NeighborIndex):
-        return Tuned(*select_k(rows, plan), scoring, None)
+        settings, _, results, best = select_k(rows, plan)
+        return Tuned(Model(settings, rows), results, best, scoring, None)
     rows.require_weight()
     data = plan.base.kept(rows)
-    return Tuned(
-        *select(data, plan, splits, tick), scoring, partial(assess, data, plan, splits, tick)
-    )
+    outer = outer_splits(len(data), plan, splits)
+    jobs: list[Callable[[], Any]] = [
+        partial(try_without, data, plan, splits, s, tick) for s in outer
+    ]
+    trials = _run(jobs, plan) if spares_rows(len(data), plan, splits) else []
+    if trials and isinstance(trials[0], Trial):
+        settings, _, results, best = trials[0].selection
+        learned = learn(data, settings, settings.adjustment).fixed() if settings.learns else None
+    else:
+        whole = partial(select, data, plan, splits, tick)
+        (settings, learned, results, best), *trials = _run(
+            [whole, *jobs] if plan.learn else [whole], plan
+        )
+    model = Model.fit(data, settings, learned)
+    if plan.learn:
+        tuned = Tuned(model, results, best, scoring, partial(assess, model, plan, splits, trials))
+        tuned.assessment_if_possible()
+        return tuned
+    return Tuned(model, results, best, scoring, partial(_assess_later, model, plan, splits, jobs))
+
+
+def tunings(rows: int, plan: Plan, splits: Splits) -> int:
+    """How many it takes to choose the settings and to assess them."""
+    return 1 if spares_rows(rows, plan, splits) else 1 + len(outer_splits(rows, plan, splits))
+
+
+def _assess_later(
+    model: Model, plan: Plan, splits: Splits, jobs: Sequence[Callable[[], Any]]
+) -> Assessment:
+    return assess(model, plan, splits, _run(jobs, plan))
+
+
+def _run(jobs: Sequence[Callable[[], Any]], plan: Plan) -> list[Any]:
+    """Side by side, unless they call a function of the user's, which may not be safe for that."""
+    results: list[Any] = [None] * len(jobs)
+
+    def work(i: int) -> None:
+        results[i] = jobs[i]()
+
+    theirs = any(map(callable, [plan.scoring, *plan.metrics, *(plan.schemes or ())]))
+    run_tasks(work, range(len(jobs)), 1 if theirs else thread_count(plan.base.n_jobs))
+    return results
