@@ -46,7 +46,8 @@ def main():
     errors, magnets = {}, {}
     for name in table_names(folder):
         table = read_table(folder, name, 2001)
-        numbers = table.X.drop(columns=table.categorical).to_numpy(float)
+        numbers = table.X.drop(columns=table.categorical).select_dtypes(exclude="datetime")
+        numbers = numbers.to_numpy(float)
         if numbers.shape[1] < 3:
             continue
         for pattern, (share, informative) in patterns.items():

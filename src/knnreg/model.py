@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from knnreg.prediction.comparables import Comparables, summarize
 from knnreg.prediction.ties import RULES_BY_ROW
 from knnreg.prediction.weights import Weighting
 from knnreg.search.planner import TREES
+from knnreg.search.threads import cached
 from knnreg.settings import Settings, check_k, is_whole
 from knnreg.tables.dataset import Dataset
 from knnreg.tables.table import is_sparse
@@ -177,7 +178,7 @@ class Model:
     def _target_axis(self) -> tuple[int, ...]:
         return () if self.data.flat else (len(self.data.targets),)
 
-    @cached_property
+    @cached
     def _predictions(self) -> Question:
         return self.statistic(Comparables.prediction)
 
@@ -197,12 +198,9 @@ class Model:
 
     def calibration(self) -> Calibration:
         """A tuned model brings its own; otherwise it comes from leaving out one row at a time."""
-        if self.held_out is not None:
-            return self.held_out()
-        if "_calibration" not in vars(self):  # a cached property would hold a lock across a fork
-            vars(self)["_calibration"] = self._leave_one_out()
-        return vars(self)["_calibration"]
+        return self._leave_one_out if self.held_out is None else self.held_out()
 
+    @cached
     def _leave_one_out(self) -> Calibration:
         rows, queries = self.index.left_out(CALIBRATION_ROWS, np.random.default_rng(0))
         ask = partial(Model.error_features, available=self.available(queries))

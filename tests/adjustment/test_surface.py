@@ -1,4 +1,4 @@
-"""Local surfaces: against a dense solve from the formulas in docs/tuning.md, and as users meet them."""
+"""Local surfaces: against a dense solve from their formulas, and as users meet them."""
 
 import numpy as np
 import pandas as pd

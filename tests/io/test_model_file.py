@@ -20,7 +20,7 @@ from knnreg import (
     load,
 )
 
-FORMAT_1 = Path(__file__).parent / "format_1"
+FORMAT_1, FORMAT_2 = (Path(__file__).parent / f"format_{n}" for n in (1, 2))
 
 
 def table(rows, seed):
@@ -95,6 +95,15 @@ def test_files_of_format_1_still_open(name):
             model.predict_interval(queries), expected["intervals"], rtol=1e-9
         )
         assert model.best_score_ == expected["score"]
+
+
+def test_a_file_of_format_2_still_opens():
+    """It has a local surface. It was saved once, and must never be made again."""
+    expected = json.loads((FORMAT_2 / "expected.json").read_text())
+    model, queries = load(FORMAT_2 / "surface.knn"), expected["queries"]
+    np.testing.assert_allclose(model.predict(queries), expected["predictions"], rtol=1e-9)
+    np.testing.assert_allclose(model.predict_interval(queries), expected["intervals"], rtol=1e-8)
+    assert model.best_score_ == expected["score"]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from knnreg import DataError, KNeighborsRegressor, KNeighborsRegressorCV, SettingError
@@ -30,6 +31,15 @@ def test_intervals_cover_new_targets_everywhere(model):
     quiet, noisy = Q[:, 0] < 0.25, Q[:, 0] > 0.75
     assert min(covered[quiet].mean(), covered[noisy].mean()) > 0.84
     assert (high - low)[noisy].mean() > 3 * (high - low)[quiet].mean()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_intervals_cover_on_random_splits_of_real_sales(shared, seed):
+    path = shared / "data" / "more" / "seattle_sales.csv.gz"
+    X = pd.read_csv(path, parse_dates=["sale_date"]).sample(13_000, random_state=seed)
+    y = X.pop("sale_price").to_numpy()
+    low, high = KNeighborsRegressorCV().fit(X[:8000], y[:8000]).predict_interval(X[8000:]).T
+    assert np.mean((low <= y[8000:]) & (y[8000:] <= high)) > 0.878
 
 
 def test_intervals_follow_the_skew():

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from knnreg.adjustment.trend import chunks
 from knnreg.arrays import Floats, Ints
 from knnreg.neighbors.nearby import Nearby
 from knnreg.neighbors.neighbors import Neighbors
+from knnreg.search.threads import cached
 from knnreg.tables.dataset import Dataset
 
 
@@ -43,16 +43,16 @@ class Adjuster:
     learned: Learned
     adjust: Adjust
 
-    @cached_property
+    @cached
     def linked(self) -> list[Floats]:
         pairs = zip(self.learned.links, self.data.targets, strict=True)
         return [link.forward(targets) for link, targets in pairs]
 
-    @cached_property
+    @cached
     def estimates(self) -> list[Floats]:
         return [trend.estimates(self.data.values) for trend in self.learned.trends]
 
-    @cached_property
+    @cached
     def positions(self) -> Floats:
         return self.learned.axes.positions(self.data.values)
 
@@ -89,7 +89,7 @@ class Adjuster:
         targets = (linked - self.learned.trends[target].mean) / spreads.target
         return inputs, targets, noise_terms(inputs, misfits), masses
 
-    @cached_property
+    @cached
     def known(self) -> list[Known]:
         assert self.adjust.surface is not None
         known = []
@@ -110,19 +110,19 @@ class Differences:
     adjuster: Adjuster
     nearby: Nearby
 
-    @cached_property
+    @cached
     def _queries(self) -> Floats:
         return self.nearby.batch.values[self.nearby.neighbors.queries]
 
-    @cached_property
+    @cached
     def _positions(self) -> Floats:
         return self.adjuster.learned.axes.positions(self._queries)
 
-    @cached_property
+    @cached
     def _effects(self) -> list[Floats]:
         return [trend.effects(self._queries) for trend in self.adjuster.learned.trends]
 
-    @cached_property
+    @cached
     def by_trend(self) -> list[Floats]:
         """For each target and neighbor, the trend's estimate for the query less the neighbor's."""
         neighbors, shifts = self.nearby.neighbors, []
@@ -145,7 +145,7 @@ class Differences:
             effects -= trend.falls(data.values, data.targets[target], rows)
         return self.adjuster.inputs(target, self._queries, effects)
 
-    @cached_property
+    @cached
     def by_surface(self) -> list[Surfaced]:
         adjuster, surface, found = self.adjuster, self.adjuster.adjust.surface, []
         assert surface is not None

@@ -16,7 +16,7 @@ from knnreg.neighbors.neighbors import Neighbors
 if TYPE_CHECKING:
     from knnreg.search.kernels.kriging import Covariance, Kriged, Sites
 
-MOST_NEIGHBORS = 48
+MOST_NEIGHBORS = 64
 PIECES = 12  # of a number's warp
 NUGGET = 1e-8  # of the covariance; with this much noise, equal rows leave it positive definite
 ABSENT = 1e30  # the noise of a place that no neighbor fills

@@ -31,6 +31,7 @@ class Influence:
     center: Floats  # the mean row of the design
     masses: Floats  # those above 0 have a mean of 1
     kept: tuple[Design, Floats] | None = None  # `removals` of every row, if the table is small
+    fallen: Floats | None = None  # and their `falls`
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,18 @@ class Trend:
 
     def falls(self, values: Floats, targets: Floats, rows: Ints) -> Floats:
         """For some training rows, how far each column's effect, then the estimate, falls there."""
-        falls, starts = np.zeros((len(rows), len(self.terms) + 1)), [s.start for s in self.spans]
-        if self.influence is None:
-            return falls
+        influence = self.influence
+        if influence is None:
+            return np.zeros((len(rows), len(self.terms) + 1))
+        if len(values) * len(self.heights) > KEPT_CELLS:
+            return self._falls(values, targets, rows)
+        if influence.fallen is None:
+            influence.fallen = self._falls(values, targets, np.arange(len(values)))
+        return influence.fallen.take(rows, axis=0)
+
+    def _falls(self, values: Floats, targets: Floats, rows: Ints) -> Floats:
+        assert self.influence is not None
+        falls, starts = np.empty((len(rows), len(self.terms) + 1)), [s.start for s in self.spans]
         for part in chunks(len(rows), len(self.heights)):
             own, removed = self.removals(values, targets, rows[part])
             by_slot = removed * (own.dense() - self.influence.center)

@@ -51,11 +51,12 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
     scoring : str or scorer, default="neg_mean_squared_error"
         Any of scikit-learn's that needs only the targets and the predictions.
     learn : bool, default=True
-        Also try a learned distance and adjusted neighbors, and keep them if they score better.
+        Also try a learned distance, adjusted neighbors and local surfaces, and keep them if they
+        score better.
     one_standard_error : bool, default=False
         Choose the largest k whose score is within one standard error of the best.
     max_queries : int, default=None
-        The most validation rows; a larger table is sampled. None is 3,000 when learning, and
+        The most validation rows; a larger table is sampled. None is 6,000 when learning, and
         otherwise 50,000.
     random_state : int, default=0
         Seeds the folds and the samples.
@@ -139,7 +140,7 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
     def assess(self) -> Assessment:
         """Honest errors of this model and of two baselines, from rows held out of the whole tuning.
 
-        The first call repeats the tuning up to five times. Intervals are calibrated on these rows.
+        Intervals are calibrated on these rows. `fit` has done the work, unless `learn` is off.
         """
         self._fitted()
         return self._tuned.assessment()

@@ -3,7 +3,6 @@
 import math
 import numbers
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from knnreg.arrays import Floats
 from knnreg.errors import DataError, SettingError, counted
 from knnreg.intervals.widths import PREDICTION, Widths
+from knnreg.search.threads import cached
 from knnreg.tables.dataset import Dataset
 
 CALIBRATION_ROWS = 10_000
@@ -47,7 +47,7 @@ class Calibration:
     def predictions(self) -> Floats:
         return self.features[..., PREDICTION]
 
-    @cached_property
+    @cached
     def _conformity(self) -> list[tuple[Widths, Floats]]:
         """For each target its widths, and each row's error below and above in units of them."""
         fitted = []

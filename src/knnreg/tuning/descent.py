@@ -13,7 +13,7 @@ from knnreg.adjustment.inputs import Inputs
 from knnreg.adjustment.surface import LIMIT, NOISE, SIZES, TREND, Known, Local, Shape, noise_terms
 from knnreg.arrays import Flags, Floats, Ints
 
-STEPS, BATCH = 100, 128
+STEPS, BATCH = 150, 128
 HUBER, LIKELIHOOD, FREEDOM = 5.0, 0.3, 6.0
 RATES = (0.1, 0.1, 0.015, 0.03, 0.15)  # for the parts of a `Shape`
 PULLS = (4.0, 2.0, 24.0, 400.0, 0.25)  # in rows' worth

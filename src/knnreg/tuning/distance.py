@@ -25,7 +25,7 @@ ROUNDS, STEPS = 3, 12
 SAMPLE, NEIGHBORS = 2000, 80
 MOST_WEIGHTS = 40  # that are learned; those with the least promise get 0
 PRIOR = 3.0  # rows' worth of pull toward the starting weights
-NEGLIGIBLE = 0.04  # of the largest weight
+NEGLIGIBLE = 0.04  # of the second largest weight, since the largest may only split the rows in two
 HUBER = 3.0  # typical errors; a larger one counts by its size, not its square
 
 
@@ -48,7 +48,8 @@ class Layout:
     place: list[int]  # the columns of latitude and longitude, which share a weight
 
     def settings(self, weights: Floats, share: float) -> Settings:
-        weights = np.where(weights > NEGLIGIBLE * weights.max(), weights / weights.max(), 0)
+        least = NEGLIGIBLE * np.sort(weights)[-2]
+        weights = np.where(weights > least, weights / weights.max(), 0)
         rounded = [float(f"{weight:.3g}") for weight in weights]
         for column in self.place:
             rounded[column] = rounded[self.place[0]]

@@ -10,7 +10,7 @@ from knnreg.settings import Settings, is_whole
 from knnreg.tables.dataset import Reading
 from knnreg.tuning.scores import Scoring
 
-LEARNING_QUERIES, TEXTBOOK_QUERIES = 3000, 50_000
+LEARNING_QUERIES, TEXTBOOK_QUERIES = 6000, 50_000
 FIXED = {each.name for each in fields(Settings)} - {
     "n_neighbors",
     "weights",

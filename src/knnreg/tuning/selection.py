@@ -31,7 +31,7 @@ LEARNED_KS = (4, 8, 16, 32, 64, 128)
 LEARNED_SCHEMES = ("cubic", "triangular", "distance")
 RIDGES = (1e-4, 0.01, 0.06, 0.3, 2.0)
 FEWEST_TO_LEARN = 30  # training rows
-WORTH_IT = 0.1  # the gain that a surface must bring, in standard errors
+WORTH_IT = 0.05  # the gain that a surface must bring, in standard errors
 MOST_PAIRS = 50_000_000  # of a validation row and a neighbor, to which the range of k may grow
 FEWEST_FOR_SURFACES, MOST_SURFACES = 100, 8  # training rows, and targets
 SHARES = np.arange(1, 11) / 10  # of the weight, for a surface
@@ -255,10 +255,8 @@ class _Selector:
 
         scores = scored(plain, SHARES)
         i = int(np.nan_to_num(scores.mean, nan=-np.inf).argmax())
-        if (
-            not scores.mean[i]
-            > max(each.mean for each in self.results) + WORTH_IT * scores.error[i]
-        ):
+        needed = max(each.mean for each in self.results) + WORTH_IT * scores.error[i]
+        if not scores.mean[i] > needed:
             return
         adjust = {"power": models[0].settings.adjustment.power} | best.settings.get("adjust", {})
         adjust["surface"] = surface._replace(share=float(SHARES[i])).setting()

@@ -24,7 +24,7 @@ from knnreg.neighbors.queries import Queries
 from knnreg.tuning.descent import Lessons, descend
 from knnreg.tuning.folds import Fold
 
-SAMPLE, NEIGHBORS = 6000, 32  # rows to learn from, and the neighbors of each while learning
+SAMPLE, NEIGHBORS = 6000, 40  # rows to learn from, and the neighbors of each while learning
 MOST_COLUMNS, DIRECTIONS = 32, 6
 
 
