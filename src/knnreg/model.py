@@ -12,8 +12,10 @@ from knnreg.adjustment.learned import Learned, learn
 from knnreg.arrays import Flags, Floats, Ints
 from knnreg.distance.encoder import Encoder, training_row
 from knnreg.distance.lens import Lens
+from knnreg.distance.meridian import Meridian, in_one_piece
 from knnreg.errors import LISTED, DataError, NameRow, QueryError
 from knnreg.intervals.conformal import CALIBRATION_ROWS, Calibration, check_level
+from knnreg.intervals.gaps import widened
 from knnreg.intervals.widths import FEATURES, PREDICTION, WIDE, error_features
 from knnreg.neighbors.answers import Answers
 from knnreg.neighbors.index import LocalIndex, NeighborIndex
@@ -58,10 +60,13 @@ class Model:
         if is_sparse(data.values):
             settings.check_sparse()
         elif learned is None and settings.learns:
+            data = in_one_piece(data, settings.geographic)
             learned = learn(data, settings, settings.adjustment)
         if learned is not None and settings.lensed:
             lens = Lens(data.schema, learned.warps, learned.trends)
         encoder, points = Encoder.fit(data, settings, lens, name_row)
+        if learned is not None and settings.geographic is not None:
+            encoder = replace(encoder, meridian=Meridian.of(data, settings.geographic))
         k = settings.rows_needed
         index = LocalIndex.build(data, encoder, points, settings.algorithm, k, settings.recall)
         if learned is not None and learned.axes.matrix is None:
@@ -149,6 +154,7 @@ class Model:
 
     def search(self, weightings: Sequence[Weighting], *, singly: bool) -> Search:
         """Unless `singly`, equal rows come as one entry wherever that gives the same mean."""
+        singly = singly or self.settings.statistic == "median"
         listed = np.inf if singly or self.adjusting else 0
         if self.settings.radius is not None:
             return Search(singly=listed, radius=self.settings.radius)
@@ -209,7 +215,8 @@ class Model:
     def intervals(self, level: float, queries: Queries | None = None) -> Ask:
         """The bounds, with shape (queries, 2[, targets]), and the predictions between them."""
         check_level(level, self.index.size)
-        margins, axis = self.calibration().margins(level, self.index.lowest), self._target_axis
+        calibration, axis = self.calibration(), self._target_axis
+        margins, worths = calibration.margins(level, self.index.lowest), calibration.worths
 
         def ask(model: Model) -> Question:
             search, features_of, _ = model.error_features(self.available(queries))
@@ -217,6 +224,11 @@ class Model:
             def read(nearby: Nearby) -> tuple[Floats, Floats]:
                 (features,) = features_of(nearby)
                 bounds = [each.bounds(features[:, j]) for j, each in enumerate(margins)]
+                if worths is not None and model.learned is not None:
+                    missing = np.isnan(nearby.batch.values[nearby.neighbors.queries])
+                    for j, link in enumerate(model.learned.links if missing.any() else ()):
+                        unknown, at = (missing * worths[j]).sum(axis=1), features[:, j, PREDICTION]
+                        bounds[j] = widened(bounds[j], at, unknown, link, level)
                 centers = features[..., PREDICTION].reshape(-1, *axis)
                 return np.stack(bounds, axis=-1).reshape(-1, 2, *axis), centers
 

@@ -19,6 +19,7 @@ from knnreg.search.planner import ALGORITHMS, TREES
 from knnreg.segments import FULL
 from knnreg.tables.dataset import Dataset
 
+STATISTICS = ("mean", "median")
 MISSING = ("error", "allow")
 DENSE_ONLY = ("categorical", "column_weights", "cyclic", "geographic", "adjust")
 
@@ -36,6 +37,7 @@ class Settings(DistanceSettings):
     adjust: Any = None
     recall: float = 0.95
     unexposed: str = "keep"
+    statistic: str = "mean"
 
     def __post_init__(self) -> None:
         if not callable(self.weights):
@@ -45,6 +47,7 @@ class Settings(DistanceSettings):
         require_one_of("ties", self.ties, TIE_RULES)
         require_one_of("algorithm", self.algorithm, ALGORITHMS)
         require_one_of("scale", self.scale, (None, "auto", *SCALES))
+        require_one_of("statistic", self.statistic, STATISTICS)
         require_one_of("missing", self.missing, MISSING)
         require_one_of("unexposed", self.unexposed, ("keep", "drop"))
         if not (callable(self.metric) or hasattr(self.metric, "pairwise")):
@@ -65,7 +68,7 @@ class Settings(DistanceSettings):
 
     @cached_property
     def weighting(self) -> Weighting:
-        return Weighting(self.n_neighbors, self.weights, self.ties, self.radius)
+        return Weighting(self.n_neighbors, self.weights, self.ties, self.radius, self.statistic)
 
     @property
     def surface_rows(self) -> int:

@@ -113,8 +113,10 @@ def test_groups_keep_copies_of_a_row_from_vouching_for_it(learn):
     X = random.random((60, 3)).repeat(4, 0)
     y = random.normal(size=60).repeat(4)
     groups = np.arange(60).repeat(4)
-    with pytest.warns(UserWarning, match="180 of 240 rows are copies"):
-        assert KNeighborsRegressorCV(learn=learn).fit(X, y).assess().tuned.r2 > 0.5
+    for cv in ("loo", 4):
+        assert KNeighborsRegressorCV(learn=learn, cv=cv).fit(X, y).assess().tuned.r2 < 0.1
+    X += random.normal(size=X.shape) / 1e4  # no longer copies, so they need their groups
+    assert KNeighborsRegressorCV(learn=learn).fit(X, y).assess().tuned.r2 > 0.5
     assert KNeighborsRegressorCV(learn=learn).fit(X, y, groups=groups).assess().tuned.r2 < 0.1
 
 
@@ -211,10 +213,11 @@ def test_a_k_too_large_for_part_of_the_table_can_still_be_assessed():
     assert KNeighborsRegressorCV(range(1, 31)).fit(X, y).assess().rows == 35
 
 
-def test_rows_that_repeat_by_chance_are_not_called_copies(recwarn):
+def test_rows_that_repeat_by_chance_are_not_called_copies():
     X, y = smooth(2000)
-    KNeighborsRegressorCV(learn=False).fit(X.round(), y.round(1))
-    assert not recwarn
+    for target in (y.round(1), X.round() @ [1, 2, 4]):
+        results = KNeighborsRegressorCV(learn=False).fit(X.round(), target).cv_results_
+        assert "split1_test_score" not in results  # it is still leave-one-out
 
 
 def test_concurrent_fits_leave_the_threads_of_blas_as_they_were():

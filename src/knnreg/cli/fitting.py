@@ -247,6 +247,7 @@ def _fixed(options: Options, sheet: Sheet) -> dict[str, Any]:
     return {
         "missing": options.missing or "allow",
         "ties": options.ties or "average",
+        **({"statistic": options.statistic.lower()} if options.statistic else {}),
         "algorithm": options.algorithm or "auto",
         "recall": 0.95 if options.recall is None else options.recall,
         "n_jobs": options.jobs,
@@ -303,7 +304,7 @@ def tuning_parameters(options: Options, sheet: Sheet) -> dict[str, Any]:
 def _splits(file: TrainingFile, options: Options) -> "Splits":
     from knnreg.tuning import folds
 
-    cv, roles, rows = options.cv or "loo", file.roles, len(file.data)
+    cv, roles = options.cv or "loo", file.roles
     if roles.groups and roles.time:
         raise SettingError("Folds can follow --groups or --time, but not both.")
     if roles.groups:
@@ -316,22 +317,21 @@ def _splits(file: TrainingFile, options: Options) -> "Splits":
             Table("--time", (roles.time,), [times], None, file.name_row), ()
         )
         return folds.time_ordered(schema.values(table)[:, 0], 5 if cv == "loo" else int(cv))
-    return None if cv == "loo" else folds.shuffled(rows, int(cv), 0)
+    return folds.by_default(file.data, None if cv == "loo" else int(cv), 0)
 
 
 def run_tuning(file: TrainingFile, plan: "Plan", options: Options, *, assess: bool) -> "Tuned":
-    from knnreg.tuning.folds import copies_caution
     from knnreg.tuning.selection import STEPS
-    from knnreg.tuning.tuner import tune, tunings
+    from knnreg.tuning.tuner import SET_ASIDE, tune, tunings
 
     data, splits = file.data, _splits(file, options)
-    if not options.groups and (caution := copies_caution(data)):
-        terminal.say(f"warning: {caution} Drop the copies, or pass --groups.")
     count = tunings(len(data), plan, splits) if plan.learn or assess else 1
     with terminal.progress("Tuning", count * (STEPS if plan.learn else 1)) as advance:
         tuned = tune(data, plan, splits, advance)
         if assess:
             tuned.assessment_if_possible()
+    for row in tuned.set_aside:
+        terminal.say(f"warning: {file.name_row(row)}: {SET_ASIDE}. To use it, pass --no-learn.")
     return tuned
 
 

@@ -51,7 +51,9 @@ class Options:
     count: Annotated[
         Text, option(TABLE, "NAME", "How many times each row is repeated.", "--count")
     ] = None
-    exposure: Annotated[Text, option(TABLE, "NAME", "Weighs the rows once they are chosen.")] = None
+    exposure: Annotated[
+        Text, option(TABLE, "NAME", "Weighs the chosen rows; the target is a rate.")
+    ] = None
     missing: Annotated[Text, option(TABLE, "RULE", "allow (the default) or error.")] = None
 
     k: Annotated[
@@ -88,6 +90,7 @@ class Options:
     ties: Annotated[
         Text, option(DISTANCE, "RULE", "average (the default), all, first or error.")
     ] = None
+    statistic: Annotated[Text, option(DISTANCE, "NAME", "mean or median, of the neighbors.")] = None
     column_weights: Annotated[
         Texts, option(DISTANCE, "NAME=W", "A column's weight in the distance.")
     ] = None

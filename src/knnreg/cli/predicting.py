@@ -32,7 +32,6 @@ from knnreg.tables.table import Table
 
 BATCH_CELLS = 1 << 20
 MOST_SHOWN = 50
-NO_ANSWER = "no prediction: too few comparable rows"
 
 
 def query_sheets(
@@ -70,15 +69,11 @@ class Noted:
 
     @classmethod
     def of(cls, answers: Answers, profile: Profile, queries: Queries) -> "Noted":
-        *bounds, predictions, nearest = answers.arrays
+        *bounds, predictions, _ = answers.arrays
         shape = queries.size, -1, len(profile.index.data.targets)
         columns = np.hstack([each.reshape(shape) for each in (predictions, *bounds)])
-        notes = {}
-        if queries.rule is None and profile.has_columns:
-            profile.queries = queries.size
-            notes = profile.notes(queries.values(ALL), nearest)
-        unanswered = np.flatnonzero(np.isnan(columns[:, 0, 0])).tolist()
-        return cls(columns, notes | dict.fromkeys(unanswered, NO_ANSWER))
+        notes = profile.notes(queries, answers)
+        return cls(columns, {row: first for row, (first, *_) in notes.items()})
 
 
 def asking(model: Model, level: float | None, queries: Queries | None = None) -> Ask:

@@ -9,6 +9,7 @@ import numpy as np
 from knnreg.arrays import Flags, Floats, Ints
 from knnreg.distance.fields import Fields
 from knnreg.distance.lens import Lens
+from knnreg.distance.meridian import Meridian
 from knnreg.distance.metrics import DistanceSettings
 from knnreg.distance.minkowski import CATEGORY
 from knnreg.distance.pairwise import check_distances
@@ -34,6 +35,7 @@ class Encoder:
     sparse: bool = False
     geometry: Geometry | None = None
     lens: Lens | None = None
+    meridian: Meridian | None = None  # around which the longitudes of queries are written
 
     @classmethod
     def fit(

@@ -16,7 +16,7 @@ from knnreg.arrays import Array, Floats, Ints
 from knnreg.errors import SettingError
 from knnreg.explain.profile import Profile
 from knnreg.model import Ask, Model
-from knnreg.neighbors.nearest import k_nearest
+from knnreg.neighbors.nearest import k_nearest, with_nearest_distance
 from knnreg.prediction.comparables import Comparables
 from knnreg.settings import Settings, check_k, is_whole, listed_ks
 from knnreg.tables.dataset import Dataset, Examples, join, read_dataset
@@ -254,6 +254,19 @@ class KNearestMixin:
         model = self._fitted()
         ask = model.intervals(level, model.queries(None) if X is None else None)
         return self._answer(X, ask, ["lower", "upper"])
+
+    def notes(self, X: Any) -> list[list[str]]:
+        """For each row of X, the reasons to trust its prediction less. Most rows have none.
+
+        >>> from knnreg import KNeighborsRegressor
+        >>> KNeighborsRegressor(1).fit({"age": [20, 40]}, [1, 2]).notes({"age": [30, 90]})
+        [[], ['far outside the training range of age']]
+        """
+        model = self._fitted()
+        queries = model.queries(X)
+        answers = model.answer(queries, lambda each: with_nearest_distance(each.predictions()))
+        found = self._profile.notes(queries, answers) if queries.size else {}
+        return [found.get(row, []) for row in range(queries.size)]
 
     def explain(
         self, query: Any, ks: int | Iterable[int] | None = None, target: int | str = 0

@@ -27,7 +27,7 @@ from knnreg.tuning import folds
 from knnreg.tuning.assessment import Assessment
 from knnreg.tuning.plan import Plan
 from knnreg.tuning.scores import ROW_SCORES, Scoring
-from knnreg.tuning.tuner import Tuned, tune
+from knnreg.tuning.tuner import SET_ASIDE, Tuned, tune
 
 
 class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
@@ -47,7 +47,8 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         for the textbook rule and 1 for a learned distance.
     cv : "loo", int, splitter or iterable of splits, default="loo"
         Exact leave-one-out, a number of shuffled folds, or anything that scikit-learn accepts.
-        With `groups`, "loo" means five folds, and no group is in two folds.
+        With `groups`, "loo" means five folds, and no group is in two folds. Without, copied
+        rows are grouped in this way.
     scoring : str or scorer, default="neg_mean_squared_error"
         Any of scikit-learn's that needs only the targets and the predictions.
     learn : bool, default=True
@@ -60,6 +61,8 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         otherwise 50,000.
     random_state : int, default=0
         Seeds the folds and the samples.
+    statistic : {None, "mean", "median"}, default=None
+        None is the mean, but when learning for absolute error the median is tried too.
 
     The other parameters are those of `KNeighborsRegressor`, but `missing` is "allow".
 
@@ -110,6 +113,7 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         max_queries: int | None = None,
         random_state: int = 0,
         n_jobs: int | None = None,
+        statistic: str | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -133,9 +137,11 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
                 stacklevel=2,
             )
         splits = self._splits(data, X, groups)
-        if groups is None and (caution := folds.copies_caution(data)):
-            warnings.warn(f"{caution} Drop the copies, or pass groups.", stacklevel=2)
-        return self._adopt_tuned(tune(data, plan, splits))
+        tuned = tune(data, plan, splits)
+        for row in tuned.set_aside:
+            label = row if data.labels is None else data.labels[row]
+            warnings.warn(f"Row {label}: {SET_ASIDE}. To use it, pass learn=False.", stacklevel=2)
+        return self._adopt_tuned(tuned)
 
     def assess(self) -> Assessment:
         """Honest errors of this model and of two baselines, from rows held out of the whole tuning.
@@ -191,12 +197,11 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
                 f'cv is "{self.cv}", but must be "loo", a number of folds or a splitter. A model '
                 "file keeps only a splitter's name, so set it again before a new fit."
             )
-        if isinstance(self.cv, str | LeaveOneOut):
-            return None if codes is None else folds.grouped(codes)
-        if is_whole(self.cv):
+        if isinstance(self.cv, str | LeaveOneOut) or is_whole(self.cv):
+            count = self.cv if is_whole(self.cv) else None
             if codes is not None:
-                return folds.grouped(codes, self.cv)
-            return folds.shuffled(len(data), self.cv, self.random_state or 0)
+                return folds.grouped(codes, count)
+            return folds.by_default(data, count, self.random_state or 0)
         extra = {} if groups is None else {"groups": groups}
         splits = check_cv(self.cv).split(
             X, data.targets[0] if data.flat else data.targets.T, **extra

@@ -59,6 +59,8 @@ class KNeighborsRegressor(KNearestMixin, StatedRegressor):
         For "hnsw", the share of the true neighbors to find.
     unexposed : {"keep", "drop"}, default="keep"
         Whether a row with an exposure of 0 may take one of the k places. Tuning drops such rows.
+    statistic : {"mean", "median"}, default="mean"
+        Of the neighbors' weighted, adjusted targets.
 
     Attributes
     ----------
@@ -102,5 +104,6 @@ class KNeighborsRegressor(KNearestMixin, StatedRegressor):
         adjust: str | Mapping[str, Any] | None = None,
         recall: float = 0.95,
         unexposed: str = "keep",
+        statistic: str = "mean",
     ) -> None:
         self._keep(locals())

@@ -60,6 +60,7 @@ class DaskKNeighborsRegressor(KNearestMixin, NeighborsRegressor):
         cyclic: Mapping[Any, float] | None = None,
         geographic: Any = None,
         max_queries: int = 2000,
+        statistic: str = "mean",
     ) -> None:
         self._keep(locals())
 

@@ -19,9 +19,11 @@ from knnreg.explain.profile import Profile
 from knnreg.explain.working import Listing, Step, Tie, Working
 from knnreg.model import Model
 from knnreg.neighbors.nearby import Nearby
+from knnreg.neighbors.statistics import weighted_mean, weighted_median
 from knnreg.prediction.comparables import compare
 from knnreg.prediction.ties import cut
 from knnreg.prediction.weights import KERNELS, Weighting, bandwidths
+from knnreg.segments import Segments
 from knnreg.settings import check_k, listed_ks
 from knnreg.tables.columns import UNSEEN
 from knnreg.tables.frames import is_from
@@ -159,8 +161,19 @@ def _step(model: Model, nearby: Nearby, weighting: Weighting, target: int) -> St
     if at.contested[0] and at.stop[0] - at.start[0] > 1:
         tie = _tie(model, nearby, weighting, target)
     h = float(bandwidths(nearby.neighbors, weighting)[0]) if weighting.scheme in KERNELS else None
+    center = float(comparables.center()[0])
     return Step(
-        weighting.k, prediction, fraction, places, shares, raw, h, adjusted, adjustments, tie
+        weighting.k,
+        prediction,
+        center,
+        fraction,
+        places,
+        shares,
+        raw,
+        h,
+        adjusted,
+        adjustments,
+        tie,
     )
 
 
@@ -173,7 +186,9 @@ def _tie(model: Model, nearby: Nearby, weighting: Weighting, target: int) -> Tie
 
     def outcome(chosen: Ints) -> float:
         places = np.append(np.arange(at.start[0]), chosen)
-        return float(weights[places] / weights[places].sum() @ values[places])
+        statistic = weighted_median if everyone.median else weighted_mean
+        one = Segments.of_lengths(np.array([len(places)]))
+        return float(statistic(one, values[places], weights[places])[0])
 
     outcomes, exhaustive = [], False
     if nearby.neighbors.counts is None and nearby.rows.exposure is None and not model.adjusting:
@@ -181,7 +196,7 @@ def _tie(model: Model, nearby: Nearby, weighting: Weighting, target: int) -> Tie
         exhaustive = len(tied) <= MOST_SETS and math.comb(len(tied), s) <= MOST_SETS
         sets = combinations(tied, s) if exhaustive else (by_target[:s], by_target[-s:])
         outcomes = sorted({float(f"{outcome(np.array(each)):.13g}") for each in sets})
-    return Tie(tied, free, outcomes, exhaustive, float(everyone.average(values)[0]))
+    return Tie(tied, free, outcomes, exhaustive, float(everyone.center()[0]))
 
 
 def _fraction(weights: Floats, targets: Floats, prediction: float) -> Fraction | None:

@@ -1,11 +1,12 @@
 """What is usual in a training table, against which a query can be called unusual."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from knnreg.arrays import Floats, Ints
+from knnreg.arrays import Flags, Floats, Ints
 from knnreg.distance.metrics import DistanceSettings
 from knnreg.distance.minkowski import distance
 from knnreg.distance.space import QueryPoints
@@ -14,11 +15,14 @@ from knnreg.explain import words
 from knnreg.explain.parts import pair_with, parts_of
 from knnreg.explain.working import Part
 from knnreg.model import Model
+from knnreg.neighbors.answers import Answers
 from knnreg.neighbors.index import NeighborIndex
 from knnreg.neighbors.nearby import Question, Search
 from knnreg.neighbors.nearest import with_nearest_distance
+from knnreg.neighbors.queries import Queries
 from knnreg.settings import Settings
 from knnreg.tables.columns import UNSEEN
+from knnreg.tables.schema import ALL
 
 SAMPLE = 200  # rows
 WORK = 3e7  # gaps that may be measured to find the usual distance, if no larger job is at hand
@@ -26,6 +30,8 @@ FAR = 2.0  # times the usual distance
 SWAMPING = 0.95  # of the distance
 CONCENTRATED = 0.7  # the nearest row's distance, as a share of a typical row's
 FAR_OUTSIDE = 0.25  # of a column's range
+MAIN_COLUMN = 0.1  # of a learned distance
+NO_ANSWER = "no prediction: too few comparable rows"
 
 
 @dataclass
@@ -130,22 +136,38 @@ class Profile:
             f"{words.percent(self.shares[j])} of the distance."
         )
 
-    def notes(self, values: Floats, nearest: Floats) -> dict[int, str]:
-        """For the queries that are far off, the reason."""
-        schema, notes = self.encoder.schema, {}
-        usual = self.usual_distance
-        for row in np.flatnonzero(nearest > FAR * usual if usual else []).tolist():
-            notes[row] = "far from every training row"
-        for j in reversed(self.numeric):
+    def notes(self, queries: Queries, answers: Answers) -> dict[int, list[str]]:
+        """For the queries that deserve less trust, the reasons, with the weightiest first.
+
+        The answers end with the predictions and the distances to the nearest row.
+        """
+        *_, predictions, nearest = answers.arrays
+        reasons = [(NO_ANSWER, np.isnan(predictions.reshape(queries.size, -1)[:, 0]))]
+        if queries.rule is None and self.has_columns:
+            self.queries = queries.size
+            reasons += self._reasons(queries.values(ALL), nearest)
+        notes: dict[int, list[str]] = {}
+        for note, applies in reasons:
+            for row in np.flatnonzero(applies).tolist():
+                notes.setdefault(row, []).append(note)
+        return notes
+
+    def _reasons(self, values: Floats, nearest: Floats) -> Iterator[tuple[str, Flags]]:
+        schema = self.encoder.schema
+        for j in self.counting:
+            if schema.columns[j].kind == "category":
+                yield f"unseen level of {schema.title(j)}", values[:, j] == UNSEEN
+        for j in self.numeric:
             extent, column = self.index.summary.extent, values[:, j]
             low, high = extent.low[j], extent.high[j]
             room = (high - low) * FAR_OUTSIDE
-            outside = np.flatnonzero((column < low - room) | (column > high + room)).tolist()
-            notes |= dict.fromkeys(outside, f"far outside the training range of {schema.title(j)}")
-        for j in reversed([j for j in self.counting if schema.columns[j].kind == "category"]):
-            unseen = np.flatnonzero(values[:, j] == UNSEEN).tolist()
-            notes |= dict.fromkeys(unseen, f"unseen level of {schema.title(j)}")
-        return notes
+            outside = (column < low - room) | (column > high + room)
+            yield f"far outside the training range of {schema.title(j)}", outside
+        if self.encoder.lens is not None and (missing := np.isnan(values)).any():
+            for j in np.flatnonzero(self.encoder.fields.halved(self.shares) >= MAIN_COLUMN):
+                yield f"no value for {schema.title(j)}", missing[:, j]
+        if usual := self.usual_distance:
+            yield "far from every training row", nearest > FAR * usual
 
     def table_cautions(self) -> list[str]:
         schema, cautions = self.encoder.schema, []

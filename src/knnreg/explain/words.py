@@ -107,7 +107,9 @@ def describe(model: Model, ks: Sequence[int] | None = None) -> str:
     if counts is not None and (counts**2 != counts).any():  # beyond 0 and 1
         parts.append("rows repeated by their counts")
     if model.data.exposure is not None:
-        parts.append("neighbors weighted by exposure")
+        parts.append("neighbors weighted by exposure (the target is a rate per unit of it)")
+    if settings.statistic == "median":
+        parts.append("the median in place of the mean")
     if settings.radius is None:
         parts.append(TIES[settings.ties])
     if model.index.recall is not None:

@@ -53,6 +53,7 @@ class Step:
 
     k: int
     prediction: float
+    center: float  # the weighted mean or median, before it is held within range
     fraction: Fraction | None  # its exact value, if that is a simple one
     places: Ints  # in the listing
     shares: Floats  # of a place: below 1 in a tie, above it for a repeated row
@@ -69,7 +70,7 @@ class Step:
     @property
     def held_back(self) -> float:
         """What it took to keep an adjusted prediction within the range of the training targets."""
-        change = self.prediction - float(self.weights @ self.adjusted)
+        change = self.prediction - self.center
         return change if abs(change) > 1e-9 * np.abs(self.adjusted).max() else 0.0
 
 

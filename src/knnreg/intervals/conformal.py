@@ -23,10 +23,13 @@ class Margins(NamedTuple):
     widths: Widths
     multipliers: Floats  # below and above
     floor: float
+    often_zero: float  # up to this prediction, an interval holds 0
 
     def bounds(self, features: Floats) -> Floats:
         margins = self.widths.of(features) * self.multipliers * [-1, 1]
-        return np.maximum(features[:, PREDICTION, None] + margins, self.floor)
+        bounds = np.maximum(features[:, PREDICTION, None] + margins, self.floor)
+        bounds[features[:, PREDICTION] <= self.often_zero, 0] = 0
+        return bounds
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Calibration:
     features: Floats  # (rows, targets, FEATURES)
     rows: Dataset
     assurance: float = 0.0  # standard errors of the coverage that are added to the level
+    worths: Floats | None = None  # (targets, columns): see `gaps.py`
 
     @classmethod
     def of(cls, features: Floats, rows: Dataset) -> "Calibration":
@@ -63,10 +67,15 @@ class Calibration:
         check_level(level, rows)
         level += self.assurance * math.sqrt(level * (1 - level) / rows)
         level = min(level, rows / (rows + 1))
-        return [
-            Margins(widths, _multipliers(scores, level), 0.0 if low >= 0 else -np.inf)
-            for (widths, scores), low in zip(self._conformity, lowest, strict=True)
-        ]
+        margins = []
+        for j, ((widths, scores), low) in enumerate(zip(self._conformity, lowest, strict=True)):
+            # A bound just above 0 would miss every 0 at once, however it was calibrated.
+            at_zero, often = self.predictions[self.rows.targets[j] == 0, j], -np.inf
+            if low == 0 and len(at_zero) > rows * (1 - level):
+                often = float(np.quantile(at_zero, level))
+            floor = 0.0 if low >= 0 else -np.inf
+            margins.append(Margins(widths, _multipliers(scores, level), floor, often))
+        return margins
 
 
 def check_level(level: Any, rows: int | None = None) -> None:

@@ -23,7 +23,7 @@ from knnreg.io.container import damaged, read_document, write_document
 from knnreg.model import Model
 from knnreg.neighbors.index import LocalIndex
 from knnreg.neighbors.queries import Queries
-from knnreg.settings import Settings
+from knnreg.settings import STATISTICS, Settings
 from knnreg.tables.columns import KINDS, Column
 from knnreg.tables.dataset import Dataset
 from knnreg.tables.schema import Schema
@@ -35,7 +35,7 @@ from knnreg.tuning.tuner import Tuned
 
 SETTINGS = (
     *("n_neighbors", "radius", "weights", "ties", "n_jobs", "algorithm", "recall", "adjust"),
-    *("metric", "p", "metric_params", "scale", "missing", "unexposed"),
+    *("metric", "p", "metric_params", "scale", "missing", "unexposed", "statistic"),
     *("categorical", "column_weights", "cyclic", "geographic"),
 )
 # These are saved as lists, in this order.
@@ -117,6 +117,8 @@ def _tuning_document(tuned: Tuned) -> dict[str, Any]:
         and {
             "evidence": [assessment.calibration.features, assessment.calibration.rows.targets.T],
             "assurance": assessment.calibration.assurance,
+            "worths": assessment.calibration.worths,
+            "constant": assessment.constant,
             "score": assessment.score,
             "errors": [
                 _listed(each) for each in (assessment.tuned, assessment.textbook, assessment.mean)
@@ -143,7 +145,8 @@ def load_model(path: str | os.PathLike[str]) -> Saved:
 
 
 def _read(document: dict[str, Any]) -> Saved:
-    given = {"unexposed": "drop" if document["tuning"] else "keep"} | document["settings"]
+    implied = {"unexposed": "drop" if document["tuning"] else "keep", "statistic": "mean"}
+    given = implied | document["settings"]  # format 1 has neither of those
     settings = Settings(**{name: given[name] for name in SETTINGS})
     data = _read_data(document, gaps=settings.reading.gaps)
     learned = document["learned"] and _read_learned(document["learned"], data)
@@ -170,11 +173,14 @@ def _read_assessment(document: dict[str, Any], data: Dataset) -> Assessment:
     features, actual = document["evidence"]
     shape = len(actual), len(data.targets)
     _require(features.shape == (*shape, FEATURES) and actual.shape == shape, "calibration")
-    assurance = float(document.get("assurance", 0))  # format 1 has none
+    document = {"assurance": 0, "worths": None, "constant": "mean"} | document  # as in format 1
+    assurance, worths = float(document["assurance"]), document["worths"]
+    _require(worths is None or worths.shape == (shape[1], len(data.schema)), "calibration")
+    _require(document["constant"] in STATISTICS, "assessment")
     _require(0 <= assurance < 10, "calibration")
-    calibration = Calibration(features, Dataset(data.schema, None, actual.T), assurance)
-    errors = [_record(Errors, each) for each in document["errors"]]
-    return Assessment(calibration, document["score"], *errors)
+    calibration = Calibration(features, Dataset(data.schema, None, actual.T), assurance, worths)
+    tuned, textbook, mean = (_record(Errors, each) for each in document["errors"])
+    return Assessment(calibration, document["score"], tuned, textbook, mean, document["constant"])
 
 
 def _require(condition: Any, part: str) -> None:

@@ -73,6 +73,8 @@ class Queries(NamedTuple):
 
         def values(rows: slice) -> Any:
             dense = schema.values(table, rows, gaps=reading.gaps and not encoder.sparse)
+            if encoder.meridian is not None:
+                dense = encoder.meridian.around(dense)
             return (
                 read_sparse(dense, "query") if encoder.sparse and not reading.distances else dense
             )

@@ -55,6 +55,10 @@ def weighted_quantiles(
     return (low / 2 + high / 2).T
 
 
+def weighted_median(segments: Segments, targets: Floats, weights: Floats | None) -> Floats:
+    return weighted_quantiles(segments, targets, weights, np.array([0.5]))[:, 0]
+
+
 def root_mean_square(segments: Segments, deviations: Floats, weights: Floats | None) -> Floats:
     largest = segments.reduce(np.maximum, np.abs(deviations))
     scaled = deviations / segments.spread(np.where(largest > 0, largest, 1))

@@ -10,7 +10,12 @@ from knnreg.adjustment.adjuster import Adjusted, Adjuster, Differences, Surfaced
 from knnreg.arrays import Floats
 from knnreg.neighbors.nearby import Nearby
 from knnreg.neighbors.neighbors import Neighbors
-from knnreg.neighbors.statistics import root_mean_square, weighted_mean, weighted_quantiles
+from knnreg.neighbors.statistics import (
+    root_mean_square,
+    weighted_mean,
+    weighted_median,
+    weighted_quantiles,
+)
 from knnreg.prediction.weights import Weighting, weigh
 
 
@@ -23,13 +28,17 @@ class Comparables(NamedTuple):
     adjusted: Adjusted | None = None  # how
     limits: tuple[float, float] | None = None  # to which an adjusted result is held
     mixed: tuple[Surfaced, Floats] | None = None  # a surface, and its part in each weight
+    median: bool = False  # in place of the mean
 
     def average(self, values: Floats) -> Floats:
         return weighted_mean(self.neighbors.segments, values, self.weights)
 
+    def center(self) -> Floats:
+        statistic = weighted_median if self.median else weighted_mean
+        return statistic(self.neighbors.segments, self.targets, self.weights)
+
     def prediction(self) -> Floats:
-        means = weighted_mean(self.neighbors.segments, self.targets, self.weights)
-        return means if self.limits is None else np.clip(means, *self.limits)
+        return self.center() if self.limits is None else np.clip(self.center(), *self.limits)
 
     def quantiles(self, shares: Floats) -> Floats:
         found = weighted_quantiles(self.neighbors.segments, self.targets, self.weights, shares)
@@ -51,11 +60,11 @@ def compare(
     """For each weighting, each of its `adjusts` (by default the adjuster's own) and each target."""
     differences = None if adjuster is None else Differences(adjuster, nearby)
     for weighting in weightings:
-        neighbors, weights = weigh(nearby, weighting)
+        (neighbors, weights), median = weigh(nearby, weighting), weighting.statistic == "median"
         if adjuster is None or differences is None:
             for target in range(len(nearby.rows.targets)):
                 targets = nearby.rows.targets[target].take(neighbors.ids)
-                yield Comparables(neighbors, weights, targets)
+                yield Comparables(neighbors, weights, targets, median=median)
             continue
         wanted, links = adjusts(weighting) if adjusts else [adjuster.adjust], adjuster.learned.links
         by_target = [differences.adjusted(j, neighbors, weights, wanted) for j in range(len(links))]
@@ -63,7 +72,9 @@ def compare(
         for each in zip(*by_target, strict=True):
             for target, (adjusted, link) in enumerate(zip(each, links, strict=True)):
                 limits = link.low, link.high
-                comparables = Comparables(neighbors, weights, adjusted.targets, adjusted, limits)
+                comparables = Comparables(
+                    neighbors, weights, adjusted.targets, adjusted, limits, median=median
+                )
                 if surface is not None:
                     surfaced = differences.by_surface[target]
                     comparables = _mixed(comparables, nearby.neighbors, surfaced, surface.share)

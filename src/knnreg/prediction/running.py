@@ -12,9 +12,8 @@ from knnreg.prediction.weights import Weighting, scheme_weights
 
 def can_run(weighting: Weighting, nearby: Nearby) -> bool:
     by_distance_alone = weighting.scheme in ("uniform", "distance")
-    return (
-        by_distance_alone and weighting.ties in ("average", "all") and nearby.rows.exposure is None
-    )
+    plain = weighting.statistic == "mean" and nearby.rows.exposure is None
+    return by_distance_alone and plain and weighting.ties in ("average", "all")
 
 
 def running_means(nearby: Nearby, ks: Sequence[int], weighting: Weighting) -> Floats:

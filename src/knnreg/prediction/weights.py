@@ -44,6 +44,7 @@ class Weighting(NamedTuple):
     scheme: str | Callable[[Any], Any]
     ties: str = "average"
     radius: float | None = None  # if given, every row found is chosen
+    statistic: str = "mean"  # of the weighted targets
 
     @property
     def rows_needed(self) -> int:

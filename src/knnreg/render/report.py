@@ -148,7 +148,8 @@ def _step(e: Working, step: Step, shown: int, columns: list[int]) -> dict[str, A
     }
     if step.adjustments is not None:
         changes = step.weights @ step.adjustments
-        parts = [*changes[columns], np.delete(changes, columns).sum() + step.held_back]
+        beyond = step.prediction - step.weights @ step.adjusted  # held back, or to the median
+        parts = [*changes[columns], np.delete(changes, columns).sum() + beyond]
         places = len(record["prediction"].partition(".")[2])
         record["sums"] = [
             f"{mean:,.{places}f}",

@@ -194,11 +194,34 @@ def _step(e: Working, step: Step) -> Iterator[Block]:
                 f"{words.percent(step.weights[MOST_ROWS:].sum())} of the weight."
             )
     yield from adjustment_blocks(e, step)
-    yield Paragraph(f"{e.target} =", mean_formula(step), "" if step.held_back else "result")
+    tone = "" if step.held_back else "result"
+    if e.settings.statistic == "median":
+        yield from _median(e, step, tone)
+    else:
+        yield Paragraph(f"{e.target} =", mean_formula(step), tone)
     if step.held_back:
         end = "smallest" if step.held_back > 0 else "largest"
         held = f"{e.target} = {words.number(step.prediction)}"
         yield Paragraph(f"That is beyond the {end} training target, so {held}", tone="result")
+
+
+def _median(e: Working, step: Step, tone: str) -> Iterator[Block]:
+    """The targets around the middle, in order."""
+    order = np.argsort(step.adjusted, kind="stable")
+    order = order[step.weights[order] > 0]
+    running = step.weights[order].cumsum()
+    first = max(int(running.searchsorted(0.5)) - MOST_ROWS // 2, 0)
+    rows = [
+        [e.listing.labels[step.places[i]], words.number(step.adjusted[i]), words.percent(total)]
+        for i, total in zip(order, running, strict=True)
+    ]
+    yield Paragraph(
+        "In order, the median is where the weight passes a half, or midway between two rows if it "
+        "stops exactly there."
+    )
+    name = e.target if step.adjustments is None else "adjusted"
+    yield Grid(["row", name, "weight so far"], rows[first : first + MOST_ROWS])
+    yield Paragraph(f"{e.target} = {words.number(step.center)}", tone=tone)
 
 
 def tie_words(e: Working, step: Step) -> str:

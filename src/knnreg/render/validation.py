@@ -56,7 +56,7 @@ def held_out_grid(assessment: Assessment) -> Grid:
     models = {
         "this model": assessment.tuned,
         "plain k-NN, k tuned": assessment.textbook,
-        "the mean": assessment.mean,
+        f"the {assessment.constant}": assessment.mean,
     }
     rows = [
         [name, words.number(rmse, 4, 0), words.number(mae, 4, 0), f"{r2:z.3f}"]
@@ -113,9 +113,13 @@ def tuning_blocks(tuned: Tuned) -> Iterator[Block]:
 
 def table_cautions(model: Model, assessment: Assessment | None) -> list[str]:
     cautions = Profile(model.index).table_cautions()
-    if assessment and assessment.tuned.rmse > 0.99 * assessment.mean.rmse:
+    if assessment is None:
+        return cautions
+    loss = "mae" if assessment.constant == "median" else "rmse"
+    if getattr(assessment.tuned, loss) > 0.99 * getattr(assessment.mean, loss):
         cautions.append(
-            "The model is no better than the mean: these columns say little about the target."
+            f"The model is no better than the {assessment.constant}: these columns say little "
+            "about the target."
         )
     return cautions
 

@@ -14,8 +14,11 @@ from knnreg.adjustment.learned import Learned
 from knnreg.arrays import Floats
 from knnreg.errors import DataError, KnnregError
 from knnreg.intervals.conformal import CALIBRATION_ROWS, Calibration
+from knnreg.intervals.gaps import worths_of
 from knnreg.intervals.widths import PREDICTION
 from knnreg.model import Model
+from knnreg.neighbors.statistics import weighted_median
+from knnreg.segments import Segments
 from knnreg.settings import Settings
 from knnreg.tables.dataset import Dataset, join
 from knnreg.tuning.folds import Fold, Split, Splits, make_folds, part_of, pooled, shuffled, within
@@ -44,7 +47,8 @@ class Assessment:
     score: float  # by the plan's scoring
     tuned: Errors
     textbook: Errors  # the best k-NN that learns nothing
-    mean: Errors  # of predicting the training rows' mean
+    mean: Errors  # of predicting a constant
+    constant: str = "mean"  # of the training rows: "median" where that is the best for the scoring
 
     @property
     def rows(self) -> int:
@@ -105,7 +109,7 @@ def assess(
     tests, features, predictions = [], [], []
     for split, selection in trials:
         (fold,) = make_folds(data, [split], distances=plan.reading().distances)
-        mean = np.average(fold.train.targets, 1, fold.train.masses)
+        mean = _constant(fold.train, plan.constant)
         if splits is None:  # the other held-out rows are neighbors, though they taught nothing
             fold = Fold(data, data.take(split.test), split.test)
         fold = fold.sample(CALIBRATION_ROWS / len(fold.test), random)
@@ -125,7 +129,20 @@ def assess(
     held, predicted, hints = join(tests).take(answered), predicted[answered], hints[answered]
     hints[..., PREDICTION] = predicted[:, 0]
     own_score = float(score(plan.scoring, [held], [predicted[:, :1]]).mean[0])
-    return Assessment(Calibration(hints, held, ASSURANCE), own_score, *_errors(held, predicted))
+    trends = model.learned.trends if model.learned else ()
+    worths = worths_of(trends, data.weighted.values) if trends else None
+    tuned_errors, plain_errors, constant_errors = _errors(held, predicted)
+    calibration = Calibration(hints, held, ASSURANCE, worths)
+    return Assessment(
+        calibration, own_score, tuned_errors, plain_errors, constant_errors, plan.constant
+    )
+
+
+def _constant(rows: Dataset, statistic: str) -> Floats:
+    if statistic == "mean":
+        return np.average(rows.targets, 1, rows.masses)
+    whole = Segments.of_lengths(np.array([len(rows)]))
+    return np.concatenate([weighted_median(whole, y, rows.masses) for y in rows.targets])
 
 
 def _within(fold: Fold, settings: Settings, learned: Learned | None) -> Model:

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.arrays import Array, Ints
-from knnreg.distance.duplicates import collapse
 from knnreg.errors import SettingError, counted
 from knnreg.model import Model
 from knnreg.neighbors.queries import Queries
 from knnreg.tables.dataset import Dataset
-from knnreg.tables.table import is_sparse
+from knnreg.tuning.screening import copy_groups
 
 
 class Split(NamedTuple):
@@ -56,20 +55,12 @@ def grouped(groups: Ints, count: int | None = None) -> list[Split]:
     return _by_label(np.minimum(turns, 2 * count - 1 - turns)[codes], count)
 
 
-def copies_caution(data: Dataset) -> str | None:
-    """Rows that repeat by chance differ in their targets now and then. Copies never do."""
-    if is_sparse(data.values) or len(np.unique(data.targets[0, :1000])) < 25:
-        return None
-    rows = np.hstack([data.values, data.targets.T])
-    copies = len(data) - len(collapse(rows, always=True)[0])
-    if copies < len(data) / 10:
-        return None
-    if copies < 0.9 * (len(data) - len(collapse(data.values, always=True)[0])):
-        return None
-    return (
-        f"{copies:,} of {len(data):,} rows are copies of others, target and all. Each predicts its "
-        "twin, so errors and intervals will be too small for rows that have none."
-    )
+def by_default(data: Dataset, count: int | None, seed: int) -> Splits:
+    """Leave-one-out, or `count` shuffled folds. Copies of a row are held out together."""
+    codes = copy_groups(data)
+    if codes is not None and (count is None or count <= codes.max() + 1):
+        return grouped(codes, count)
+    return None if count is None else shuffled(len(data), count, seed)
 
 
 def time_ordered(times: Array, count: int) -> list[Split]:

@@ -34,15 +34,16 @@ class Grid(NamedTuple):
         skip = self.thrifty and (weighting.k < FEWEST_FOR_SLOPES or weighting.scheme == "distance")
         return [adjust for adjust in self.adjusts if not (skip and adjust.linear)]
 
-    def weightings(self, ties: str) -> list[Weighting]:
-        return [Weighting(k, scheme, ties) for scheme, k in product(self.schemes, self.ks)]
+    def weightings(self, base: Weighting) -> list[Weighting]:
+        return [base._replace(k=k, scheme=scheme) for scheme, k in product(self.schemes, self.ks)]
 
     def candidates(self) -> list[tuple[Weighting, Adjust]]:
-        return [(each, a) for each in self.weightings("average") for a in self.adjusts_for(each)]
+        weightings = self.weightings(Weighting(1, "uniform"))
+        return [(each, adjust) for each in weightings for adjust in self.adjusts_for(each)]
 
     def predict(self, model: Model, queries: Queries) -> Floats:
         """With shape (queries, candidates, targets); NaN for a query with nothing to compare."""
-        index, weightings = model.index, self.weightings(model.sharing_ties().settings.ties)
+        index, weightings = model.index, self.weightings(model.sharing_ties().settings.weighting)
         search = model.search(weightings, singly=self.adjusting)._replace(spare=0)
         model.check_room(queries, search)
         blank = np.full((len(self.candidates()), len(model.data.targets)), np.nan)

@@ -35,6 +35,7 @@ class Plan:
     one_standard_error: bool
     max_queries: int | None
     seed: int
+    statistic: str | None = None  # None leaves it to us
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> "Plan":
@@ -51,7 +52,7 @@ class Plan:
 
         metrics = candidates("metric", parameters.get("metric", "minkowski"))
         fixed: dict[str, Any] = {"missing": "allow"} | {
-            k: v for k, v in parameters.items() if k in FIXED
+            k: v for k, v in parameters.items() if k in FIXED and (v or k != "statistic")
         }
         # A row with no exposure is dropped, or a small k could have no answer.
         return cls(
@@ -66,7 +67,20 @@ class Plan:
             bool(parameters.get("one_standard_error")),
             parameters.get("max_queries"),
             parameters.get("random_state") or 0,
+            parameters.get("statistic"),
         )
+
+    @property
+    def constant(self) -> str:
+        """The statistic that is the best constant for the scoring."""
+        return "median" if self.scoring == "neg_mean_absolute_error" else "mean"
+
+    @property
+    def statistics(self) -> list[str]:
+        """Where the median is the aim, the mean may still hit it better, as under normal noise."""
+        if self.statistic or not self.learn:
+            return [self.base.statistic]
+        return list(dict.fromkeys(["mean", self.constant]))
 
     @property
     def queries(self) -> int:

@@ -53,6 +53,13 @@ def score(scoring: Scoring, tests: Sequence[Dataset], predictions: Sequence[Floa
     return Scores(np.array(by_fold), np.mean(by_fold, axis=0), deviations, errors)
 
 
+def to_one_unit(targets: Floats) -> Floats:
+    """Factors that give every target the deviation of the one that has the largest."""
+    sizes = np.abs(targets).max(axis=1, keepdims=True) + 1e-300
+    deviations = (targets / sizes).std(axis=1) * sizes[:, 0]
+    return np.divide(deviations.max(), deviations, out=np.ones(len(targets)), where=deviations > 0)
+
+
 def _by_row(name: str, test: Dataset, predicted: Floats) -> tuple[Floats, Floats]:
     shares = np.ones(len(test)) if test.masses is None else test.masses
     shares, targets = shares / shares.sum(), test.targets.T

@@ -22,7 +22,7 @@ from knnreg.tuning.distance import ROUNDS, learn_distance
 from knnreg.tuning.folds import Fold, Splits, make_folds, sampled
 from knnreg.tuning.grid import Grid
 from knnreg.tuning.plan import Plan
-from knnreg.tuning.scores import Scores, score
+from knnreg.tuning.scores import Scores, score, to_one_unit
 from knnreg.tuning.surface import SAMPLE, by_surface, learn_surface
 
 TEXTBOOK_KS = (*range(1, 21), 22, 25, 28, 32, 36, 40, 45, 50)
@@ -190,6 +190,14 @@ class _Selector:
         return self.try_grid(grid._replace(schemes=grid.schemes[1:], adjusts=adjusts), validations)
 
     def try_grid(self, grid: Grid, validations: Sequence[Validation]) -> None:
+        for statistic in self.plan.statistics:
+            restated = [
+                each._replace(model=each.model.restated(statistic=statistic))
+                for each in validations
+            ]
+            self._try_ks(grid, restated)
+
+    def _try_ks(self, grid: Grid, validations: Sequence[Validation]) -> None:
         """Where the range of k is ours to choose, it grows while the best lies at its edge."""
         if self.plan.ks:
             self.results += self._score(grid, validations)
@@ -211,12 +219,23 @@ class _Selector:
             ks = sorted({min(round(edge * step), most) for step in steps})
         self.results += results
 
+    def _scored(self, validations: Sequence[Validation], predictions: Sequence[Floats]) -> Scores:
+        """When learning, several targets count alike, whatever their units."""
+        plan, tests = self.plan, [each.test for each in validations]
+        if plan.learn and isinstance(plan.scoring, str) and len(tests[0].targets) > 1:
+            factors = to_one_unit(validations[0].model.data.weighted.targets)
+            tests = [replace(test, targets=test.targets * factors[:, None]) for test in tests]
+            predictions = [each * factors for each in predictions]
+        return score(plan.scoring, tests, predictions)
+
     def _score(self, grid: Grid, validations: Sequence[Validation]) -> list[Result]:
         start, settings = time.perf_counter(), validations[0].model.settings
         predictions = [grid.predict(model, queries) for model, _, queries in validations]
-        scores = score(self.plan.scoring, [each.test for each in validations], predictions)
+        scores = self._scored(validations, predictions)
         seconds = (time.perf_counter() - start) / len(scores.mean) / len(validations)
         names = ["metric", "p", "scale"]
+        if len(self.plan.statistics) > 1:
+            names += ["statistic"]
         if settings.lensed:
             names += ["column_weights", "metric_params"]
         results = []
@@ -233,15 +252,18 @@ class _Selector:
     def try_surface(
         self, validations: Sequence[Validation], folds: Sequence[Fold], random: np.random.Generator
     ) -> None:
-        """Mix a surface into the best candidate that learns, if it gains enough for its time."""
+        """Mix a surface into the best mean that learns, if it gains enough for its time."""
+        means = [pair for pair in self.learning if pair[0].settings.get("statistic") != "median"]
+        if self.plan.statistic == "median":
+            return
         start, models = time.perf_counter(), [each.model for each in validations]
-        best, plain = max(self.learning, key=lambda pair: pair[0].mean)
+        best, plain = max(means, key=lambda pair: pair[0].mean)
         rows = MOST_NEIGHBORS * models[0].data.typical_count
         if self.plan.ks:  # a stated k holds for the surface too
             rows = min(rows, best.settings["n_neighbors"])
         if (found := learn_surface(models, folds, rows, random)) is None:
             return
-        (surface, leverage), tests, alone = found, [each.test for each in validations], []
+        (surface, leverage), alone = found, []
         for (model, test, queries), fallback in zip(validations, plain, strict=True):
             predicted = by_surface(model, queries, surface)
             # These rows helped to shape the surface, so their errors are widened by its leverage.
@@ -251,7 +273,7 @@ class _Selector:
         def scored(predictions: list[Floats], shares: Floats) -> Scores:
             pairs = zip(predictions, alone, strict=True)
             mixes = [a[:, None] + shares[:, None] * (b - a)[:, None] for a, b in pairs]
-            return score(self.plan.scoring, tests, mixes)
+            return self._scored(validations, mixes)
 
         scores = scored(plain, SHARES)
         i = int(np.nan_to_num(scores.mean, nan=-np.inf).argmax())

@@ -5,7 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from knnreg.adjustment.learned import learn
+from knnreg.distance.meridian import in_one_piece
 from knnreg.errors import DataError, KnnregError
 from knnreg.intervals.conformal import Calibration
 from knnreg.model import Model
@@ -22,7 +25,10 @@ from knnreg.tuning.assessment import (
 )
 from knnreg.tuning.folds import Splits
 from knnreg.tuning.plan import Plan
+from knnreg.tuning.screening import wild_rows
 from knnreg.tuning.selection import Result, select, select_k
+
+SET_ASIDE = "its target is far beyond all the others, as if mistyped, so the row is left out"
 
 
 @dataclass
@@ -34,6 +40,7 @@ class Tuned:
     best: int
     scoring: str  # its name
     assess: Callable[[], Assessment] | Assessment | None
+    set_aside: Sequence[int] = ()  # rows that were given no weight for their wild targets
 
     @cached_property
     def model(self) -> Model:
@@ -72,7 +79,8 @@ def tune(
         settings, _, results, best = select_k(rows, plan)
         return Tuned(Model(settings, rows), results, best, scoring, None)
     rows.require_weight()
-    data = plan.base.kept(rows)
+    wild = wild_rows(rows).tolist() if plan.learn else []
+    data = _prepared(rows, plan, wild)
     outer = outer_splits(len(data), plan, splits)
     jobs: list[Callable[[], Any]] = [
         partial(try_without, data, plan, splits, s, tick) for s in outer
@@ -88,10 +96,21 @@ def tune(
         )
     model = Model.fit(data, settings, learned)
     if plan.learn:
-        tuned = Tuned(model, results, best, scoring, partial(assess, model, plan, splits, trials))
+        assessing = partial(assess, model, plan, splits, trials)
+        tuned = Tuned(model, results, best, scoring, assessing, wild)
         tuned.assessment_if_possible()
         return tuned
     return Tuned(model, results, best, scoring, partial(_assess_later, model, plan, splits, jobs))
+
+
+def _prepared(rows: Dataset, plan: Plan, wild: Sequence[int]) -> Dataset:
+    """Where k is ours to choose, counts that are mostly fractions are scaled to a mean of 1."""
+    data, counts = plan.base.kept(rows), rows.counts
+    if counts is not None and not plan.ks and (mean := counts[counts > 0].mean()) < 0.5:
+        data = replace(data, counts=data.counts / mean)
+    if wild:
+        data = data.without(np.isin(np.arange(len(data)), wild))
+    return in_one_piece(data, plan.base.geographic) if plan.learn else data
 
 
 def tunings(rows: int, plan: Plan, splits: Splits) -> int:
