@@ -33,7 +33,7 @@ def spoil(table):
         "clean": judge(clean, queries, y),
         "typo": judge(fit(table, train, typo), queries, y),
         "copies": judge(fit(table, np.tile(train, 2)), queries, y),
-        "gaps": judge(clean, blank, y),
+        "gaps": judge(clean, blank, y) if len(ranked) > 1 else (np.nan, np.nan),
         "order": judge(fit(table, random.permutation(train)), queries, y),
     }
     numbers = [name for name in ranked if name not in table.categorical]
@@ -55,7 +55,7 @@ def main():
         results.append(((errors + 1e-12) / (errors[0] + 1e-12), covered))
         cells = (f"{error:.2f} {share:.0%}" for error, share in zip(*results[-1], strict=True))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    by_way = np.transpose(results)
+    by_way = [way[:, ~np.isnan(way[0])] for way in np.transpose(results)]
     means = (f"{geometric_mean(way[0]):.2f} {way[1].mean():.0%}" for way in by_way)
     print(f"| mean | {' | '.join(means)} |")
     print(f"| worst | {' | '.join(f'{way[0].max():.2f} {way[1].min():.0%}' for way in by_way)} |")

@@ -132,3 +132,10 @@ def test_tuning_for_absolute_error_beats_the_median(shared):
     assert model.best_estimator_.statistic == model.assess().constant == "median"
     misses = np.abs(model.predict(X[4000:]) - y[4000:])
     assert misses.mean() < np.abs(np.median(y[:4000]) - y[4000:]).mean()
+
+
+def test_a_gap_in_a_column_that_acts_only_with_another_widens_the_interval():
+    random = np.random.default_rng(0)
+    X = random.uniform(-1, 1, (1200, 3))
+    y = X[:, 0] * X[:, 1] + random.normal(size=1200) / 20
+    assert covered(Tuned().fit(X[:600], y[:600]), X[600:] * [np.nan, 1, 1], y[600:]) > 0.85

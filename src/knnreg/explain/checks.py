@@ -137,7 +137,8 @@ def _under_scaling(scaled: Model, explanation: Working, batch: Batch, target: in
             f"Min-max scaling moves the nearest row from {explanation.target} {before} to {after}"
         )
     if step.k > 1 and step.adjustments is None:
-        scaled = scaled.restated(n_neighbors=step.k, weights=explanation.settings.weights)
+        own = explanation.settings
+        scaled = scaled.restated(n_neighbors=step.k, weights=own.weights, statistic=own.statistic)
         (prediction,) = scaled.answer(query, Model.predictions).arrays
         text += f", and gives {words.number(float(prediction.ravel()[target]))} for k = {step.k}"
     return text + "."

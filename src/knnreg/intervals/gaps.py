@@ -8,16 +8,25 @@ import numpy as np
 from knnreg.adjustment.link import Link
 from knnreg.adjustment.trend import Trend
 from knnreg.arrays import Floats
+from knnreg.tables.dataset import Dataset
 
 
-def worths_of(trends: Sequence[Trend], values: Floats) -> Floats:
-    """For each target and column, the variance of its effect that a gap leaves unknown.
+def worths_of(
+    trends: Sequence[Trend], data: Dataset, shares: Floats, held: Dataset, predicted: Floats
+) -> Floats:
+    """For each target and column, the variance that a gap leaves unknown, on the link's scale.
 
-    Where gaps are common in training, held-out errors have that much of it in them already.
+    It is that of the column's effect, and some of what the model explains beyond the trend. That
+    comes of columns that act in pairs or more, so each gets twice its share of the distance. Where
+    gaps are common in training, the held-out errors have that much of it in them already.
     """
-    values = values[:: -(-len(values) // 20_000)]
-    present = 1 - np.isnan(values).mean(axis=0)
-    return np.array([trend.effects(values).var(axis=0) * present for trend in trends])
+    some, worths = data.take(np.arange(0, len(data), -(-len(data) // 20_000))), []
+    for j, trend in enumerate(trends):
+        effects, linked = trend.effects(some.values), trend.link.forward
+        by_trend = np.var(linked(some.targets[j]) - trend.total(effects))
+        beyond = max(by_trend - np.var(linked(held.targets[j]) - linked(predicted[:, j])), 0)
+        worths.append(effects.var(axis=0) + np.minimum(2 * shares, 1) * beyond)
+    return np.array(worths) * (1 - np.isnan(some.values).mean(axis=0))
 
 
 def widened(bounds: Floats, centers: Floats, unknown: Floats, link: Link, level: float) -> Floats:
