@@ -10,7 +10,7 @@ from knnreg.tables.dataset import Dataset
 from knnreg.tables.table import is_sparse
 
 FEWEST_ROWS = 30
-COPIED = 0.05  # of the rows; fewer copies barely move an error
+COPIED = 0.1  # of the rows; fewer copies move an error little, and grouped folds are slower
 BEYOND_CHANCE = 10  # times the pairs of equal rows that chance would give
 UNANIMOUS = 0.8  # of the pairs with equal predictors, whose targets are equal too
 
