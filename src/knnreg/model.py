@@ -70,7 +70,7 @@ class Model:
         k = settings.rows_needed
         index = LocalIndex.build(data, encoder, points, settings.algorithm, k, settings.recall)
         if learned is not None and learned.axes.matrix is None:
-            shares = encoder.fields.halved(encoder.shares(data))
+            shares = encoder.column_shares(data)
             learned = learned._replace(axes=learned.axes.oriented(data.weighted.values, shares))
         return cls(settings, index, learned and Adjuster(data, learned, settings.adjustment))
 

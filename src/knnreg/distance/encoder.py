@@ -136,6 +136,10 @@ class Encoder:
         columns = self.geometry.columns
         return columns if self.lens is None else self.lens.sources[columns]
 
+    def column_shares(self, data: Dataset) -> Floats:
+        """As `shares`, but latitude and longitude have half of their place's each."""
+        return self.fields.halved(self.shares(data))
+
     def shares(self, data: Dataset) -> Floats:
         """Each field's share of the distance between two typical rows."""
         geometry, sources, width = self.geometry, self.sources, len(self.schema)

@@ -166,8 +166,7 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         self.best_params_ = self.cv_results_["params"][tuned.best]
         self.best_estimator_ = KNeighborsRegressor._holding(model)
         self.n_neighbors_ = model.settings.n_neighbors
-        encoder = model.index.encoder
-        self.column_weights_ = encoder.fields.halved(encoder.shares(model.data))
+        self.column_weights_ = model.index.encoder.column_shares(model.data)
         return self._adopt(model)
 
     def _saved(self) -> Saved:

@@ -129,9 +129,9 @@ def assess(
     held, predicted, hints = join(tests).take(answered), predicted[answered], hints[answered]
     hints[..., PREDICTION] = predicted[:, 0]
     own_score = float(score(plan.scoring, [held], [predicted[:, :1]]).mean[0])
-    encoder, worths = model.index.encoder, None
+    worths = None
     if model.learned and model.learned.trends:
-        shares = encoder.fields.halved(encoder.shares(data))
+        shares = model.index.encoder.column_shares(data)
         worths = worths_of(model.learned.trends, data.weighted, shares, held, predicted[:, 0])
     tuned_errors, plain_errors, constant_errors = _errors(held, predicted)
     calibration = Calibration(hints, held, ASSURANCE, worths)

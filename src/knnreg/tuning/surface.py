@@ -55,7 +55,7 @@ def _layout(model: Model) -> tuple[Layout, Floats]:
         trend.effects(values).std(axis=0) / (trend.link.forward(targets).std() or 1)
         for trend, targets in zip(trends, data.targets, strict=True)
     )
-    effects, shares = np.minimum(effects, 1), encoder.fields.halved(encoder.shares(data))
+    effects, shares = np.minimum(effects, 1), encoder.column_shares(data)
     promise = (effects / max(np.max(effects), 0.05) + shares / (shares.max() or 1)) / 2 + 0.2
     varied = [j for j in np.argsort(-promise, kind="stable").tolist() if len(terms[j].knots) > 1]
     columns = sorted(varied[:MOST_COLUMNS])
