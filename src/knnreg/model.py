@@ -138,9 +138,7 @@ class Model:
 
     def _folds(self) -> Ints:
         """A small table gives up one row at a time. Row order has no part in them."""
-        assert self.learned is not None
-        sums = np.nansum(self.data.values[:, self.learned.axes.columns], axis=1)
-        ranks = np.lexsort((sums, *self.data.targets)).argsort()
+        ranks = np.lexsort((self.data.order.argsort(), *self.data.targets)).argsort()
         return ranks if len(ranks) <= ONE_BY_ONE else ranks % FOLDS
 
     def _without(self, rows: Flags) -> "Model":
@@ -208,7 +206,7 @@ class Model:
 
     @cached
     def _leave_one_out(self) -> Calibration:
-        rows, queries = self.index.left_out(CALIBRATION_ROWS, np.random.default_rng(0))
+        rows, queries = self.index.left_out(CALIBRATION_ROWS, 0)
         ask = partial(Model.error_features, available=self.available(queries))
         return Calibration.of(self.sharing_ties().answer(queries, ask).arrays[0], rows)
 

@@ -142,7 +142,7 @@ def fit_trends(
     ]
     sums = _sums(terms, data.values, np.transpose(outputs), masses[masses > 0])
     regression, numbers = _Regression(terms, data.values, sums), iter(range(len(outputs)))
-    judges, trends = np.flatnonzero(masses)[:: -(-len(data) // JUDGES)], []
+    judges, trends = whole.sample(JUDGES, np.random.default_rng(0)), []
     for y, some, power in zip(whole.targets, links, powers, strict=True):
         fits, start = [], None
         for link in some:

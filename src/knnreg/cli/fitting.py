@@ -301,7 +301,7 @@ def tuning_parameters(options: Options, sheet: Sheet) -> dict[str, Any]:
     }
 
 
-def _splits(file: TrainingFile, options: Options) -> "Splits":
+def _splits(file: TrainingFile, plan: "Plan", options: Options) -> "Splits":
     from knnreg.tuning import folds
 
     cv, roles = options.cv or "loo", file.roles
@@ -309,7 +309,7 @@ def _splits(file: TrainingFile, options: Options) -> "Splits":
         raise SettingError("Folds can follow --groups or --time, but not both.")
     if roles.groups:
         codes = coded(file.extras[roles.groups]).codes
-        return folds.grouped(codes, None if cv == "loo" else int(cv))
+        return folds.grouped(file.data, codes, None if cv == "loo" else int(cv))
     if roles.time:
         if isinstance(times := file.extras[roles.time], Coded):
             raise DataError(f"--time needs numbers or dates, and {quoted(roles.time)} holds text.")
@@ -317,15 +317,15 @@ def _splits(file: TrainingFile, options: Options) -> "Splits":
             Table("--time", (roles.time,), [times], None, file.name_row), ()
         )
         return folds.time_ordered(schema.values(table)[:, 0], 5 if cv == "loo" else int(cv))
-    return folds.by_default(file.data, None if cv == "loo" else int(cv), 0)
+    return folds.by_default(file.data, None if cv == "loo" else int(cv), plan)
 
 
 def run_tuning(file: TrainingFile, plan: "Plan", options: Options, *, assess: bool) -> "Tuned":
     from knnreg.tuning.selection import STEPS
     from knnreg.tuning.tuner import SET_ASIDE, tune, tunings
 
-    data, splits = file.data, _splits(file, options)
-    count = tunings(len(data), plan, splits) if plan.learn or assess else 1
+    data, splits = file.data, _splits(file, plan, options)
+    count = tunings(data, plan, splits) if plan.learn or assess else 1
     with terminal.progress("Tuning", count * (STEPS if plan.learn else 1)) as advance:
         tuned = tune(data, plan, splits, advance)
         if assess:

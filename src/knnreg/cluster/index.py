@@ -101,9 +101,9 @@ class ShardedIndex(NeighborIndex):
         lowest = np.min([outline.lowest for outline in outlines], axis=0)
         return cls(shards, sample, starts[-1], sum(outline.total for outline in outlines), lowest)
 
-    def left_out(self, size: int, random: np.random.Generator) -> tuple[Dataset, Queries]:
+    def left_out(self, size: int, seed: int, *, quick: bool = False) -> tuple[Dataset, Queries]:
         """Each is seen under the scaling of all the rows."""
-        rows, numbers = _sample(self.shards, size / self.size, int(random.integers(1, 2**31)))
+        rows, numbers = _sample(self.shards, size / self.size, seed + 1)
         return rows, Queries.of(rows.values, rule=LeaveOut(numbers, rows.counts))
 
     def map(

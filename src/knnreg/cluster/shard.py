@@ -75,7 +75,7 @@ class Shard:
 
     def sample(self, share: float, seed: int) -> tuple[Dataset, Ints]:
         data, random = self.index.data, np.random.default_rng([seed, self.rows.start])
-        rows = data.sample(int(np.ceil(share * len(data))), random)
+        rows = data.sample(int(np.ceil(share * len(data))), random, quick=True)
         return data.take(rows), rows + self.rows.start
 
     def visit(self, tour: Tour, best: Found | None) -> Found | None:

@@ -8,9 +8,10 @@ import numpy as np
 
 from knnreg.arrays import Floats, Ints
 from knnreg.segments import Segments
+from knnreg.tables.hashing import NOISE, row_hashes
 
 FEWEST_ROWS = 500  # a smaller table is searched at once as it is
-TILE = 1 << 16  # cells hashed at once
+_GAPS = -np.log((NOISE >> 11) * 2.0**-53)  # exponential, as between the members of a random sample
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def collapse(points: Floats, *, always: bool = False) -> tuple[Floats, Duplicate
     count = len(points)
     if not always and (count < FEWEST_ROWS or _twins_of_a_typical_row(points) < 1):
         return points, None
-    rows = _grouped(_hashes(points)).astype(np.int32)
+    rows = _grouped(row_hashes(points)).astype(np.int32)
     grouped = points.take(rows, axis=0)
     opens = np.zeros(count, bool)
     opens[0] = True
@@ -70,33 +71,12 @@ def _grouped(hashes: np.ndarray) -> Ints:
     return order
 
 
-def _scramble(values: np.ndarray) -> np.ndarray:
-    values = values * np.uint64(0x9E3779B97F4A7C15)
-    values ^= values >> 29
-    return values * np.uint64(0xBF58476D1CE4E5B9)
-
-
-_NOISE = _scramble(np.arange(1, 4097, dtype=np.uint64)) | 1
-_GAPS = -np.log((_NOISE >> 11) * 2.0**-53)  # exponential, as between the members of a random sample
-
-
-def _hashes(points: Floats) -> np.ndarray:
-    count, columns = points.shape
-    multipliers = _NOISE[:columns] if columns <= len(_NOISE) else np.resize(_NOISE, columns)
-    hashes, step = np.empty(count, np.uint64), max(1, TILE // columns)
-    for start in range(0, count, step):
-        cells = points[start : start + step].view(np.uint64)
-        # Small whole numbers differ only in their top bits, which a product would lose.
-        np.matmul(cells ^ cells >> 32, multipliers, out=hashes[start : start + step])
-    return hashes
-
-
 def _twins_of_a_typical_row(points: Floats) -> float:
     """An estimate from the equal pairs in a sample; one twin a row makes about 12 of them."""
     count = len(points)
     size = min(int(math.sqrt(24 * count)), len(_GAPS))
     sample = (_GAPS[:size] * (count / size - 1) + 1).cumsum().astype(np.intp)
-    hashes = _hashes(points.take(sample[: sample.searchsorted(count)], axis=0))
+    hashes = row_hashes(points.take(sample[: sample.searchsorted(count)], axis=0))
     hashes.sort()
     if (hashes[1:] != hashes[:-1]).all():
         return 0.0

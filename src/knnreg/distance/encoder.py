@@ -22,6 +22,7 @@ from knnreg.tables.schema import Schema
 from knnreg.tables.sparse import lengths
 from knnreg.tables.table import is_sparse
 
+SAMPLE = 2000  # rows, among which the typical gaps are measured
 NO_FACTORS = np.ones((1, 1))
 training_row: NameRow = "X row {}".format
 
@@ -138,7 +139,7 @@ class Encoder:
 
     def column_shares(self, data: Dataset) -> Floats:
         """As `shares`, but latitude and longitude have half of their place's each."""
-        return self.fields.halved(self.shares(data))
+        return self.fields.halved(self.shares(data.thinned(SAMPLE)))
 
     def shares(self, data: Dataset) -> Floats:
         """Each field's share of the distance between two typical rows."""
@@ -146,7 +147,7 @@ class Encoder:
         if geometry is None or not len(sources):
             return self.fields.pooled(np.full(width, 1 / width))
         values = data.weighted.values
-        sample = values[:: -(-len(values) // 2000)]
+        sample = values[:: -(-len(values) // SAMPLE)]
         sizes = geometry.typical_gaps(self.points(sample)) ** min(geometry.metric.p, 2)
         shares = np.bincount(sources[sources >= 0], sizes[sources >= 0], width)
         if self.lens is not None and (sources < 0).any():

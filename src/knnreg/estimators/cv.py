@@ -136,7 +136,7 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
                 "once in the score. The predictions are still weighted.",
                 stacklevel=2,
             )
-        splits = self._splits(data, X, groups)
+        splits = self._splits(data, plan, X, groups)
         tuned = tune(data, plan, splits)
         for row in tuned.set_aside:
             label = row if data.labels is None else data.labels[row]
@@ -185,7 +185,7 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         require_one_of("scoring", name, get_scorer_names())
         return name if name in ROW_SCORES else _Scorer(get_scorer(name))
 
-    def _splits(self, data: Dataset, X: Any, groups: Any) -> folds.Splits:
+    def _splits(self, data: Dataset, plan: Plan, X: Any, groups: Any) -> folds.Splits:
         codes = None
         if groups is not None:
             codes = coded(as_columns(groups, "groups")[0].columns[0]).codes
@@ -199,8 +199,8 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         if isinstance(self.cv, str | LeaveOneOut) or is_whole(self.cv):
             count = self.cv if is_whole(self.cv) else None
             if codes is not None:
-                return folds.grouped(codes, count)
-            return folds.by_default(data, count, self.random_state or 0)
+                return folds.grouped(data, codes, count)
+            return folds.by_default(data, count, plan)
         extra = {} if groups is None else {"groups": groups}
         splits = check_cv(self.cv).split(
             X, data.targets[0] if data.flat else data.targets.T, **extra

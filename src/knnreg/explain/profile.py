@@ -78,7 +78,7 @@ class Profile:
     @cached_property
     def sample(self) -> Floats:
         data = self.index.data
-        return data.values[data.sample(SAMPLE, np.random.default_rng(0))]
+        return data.values[data.sample(SAMPLE, np.random.default_rng(0), quick=True)]
 
     @cached_property
     def _sample_points(self) -> Floats:
@@ -100,7 +100,7 @@ class Profile:
         affordable = int(max(WORK / index.size / len(self.encoder.schema), self.queries))
         if index.size < 5 or affordable < min(index.size, 20) or self.encoder.geometry is None:
             return np.empty(0)
-        rows, queries = index.left_out(min(SAMPLE, affordable), np.random.default_rng(0))
+        rows, queries = index.left_out(min(SAMPLE, affordable), 0, quick=True)
         if self.encoder.lens is not None:  # one row has too little part in the trend to matter
             queries = queries._replace(points=self.encoder.queries(rows.values))
         question = with_nearest_distance(Question(Search(1, singly=1), lambda _: (), ()))

@@ -20,7 +20,7 @@ def worths_of(
     comes of columns that act in pairs or more, so each gets twice its share of the distance. Where
     gaps are common in training, the held-out errors have that much of it in them already.
     """
-    some, worths = data.take(np.arange(0, len(data), -(-len(data) // 20_000))), []
+    some, worths = data.thinned(20_000), []
     for j, trend in enumerate(trends):
         effects, linked = trend.effects(some.values), trend.link.forward
         by_trend = np.var(linked(some.targets[j]) - trend.total(effects))

@@ -54,7 +54,7 @@ class NeighborIndex(ABC):
         """The question is read on the threads, or the workers, that do the search."""
 
     @abstractmethod
-    def left_out(self, size: int, random: np.random.Generator) -> tuple[Dataset, Queries]:
+    def left_out(self, size: int, seed: int, *, quick: bool = False) -> tuple[Dataset, Queries]:
         """About this many training rows, and the same as queries that may not use themselves."""
 
     def leaving_out(self, rows: Ints) -> Queries:
@@ -124,8 +124,8 @@ class LocalIndex(NeighborIndex):
     def summary(self) -> Summary:  # type: ignore[override]
         return ArraySummary(self.data.values, self.data.counts)
 
-    def left_out(self, size: int, random: np.random.Generator) -> tuple[Dataset, Queries]:
-        rows = self.data.sample(size, random)
+    def left_out(self, size: int, seed: int, *, quick: bool = False) -> tuple[Dataset, Queries]:
+        rows = self.data.sample(size, np.random.default_rng(seed), quick=quick)
         return self.data.take(rows), self.leaving_out(rows)
 
     def leaving_out(self, rows: Ints) -> Queries:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from knnreg.arrays import Array, Flags, Floats, Ints
 from knnreg.errors import DataError, counted
 from knnreg.tables.frames import is_from
+from knnreg.tables.order import column_order, row_order, with_sorted_levels
 from knnreg.tables.pairing import check_row_order, check_targets_left_out, columns_in_row_order
 from knnreg.tables.schema import Schema, infer_schema
 from knnreg.tables.sparse import read_sparse
@@ -77,10 +79,33 @@ class Dataset:
         counts = self.counts
         return 1 if counts is None else max(1, int(min(counts[counts > 0].mean(), 2**40)))
 
-    def sample(self, size: int, random: np.random.Generator) -> Ints:
-        """Up to this many of the rows that have weight, in order."""
-        rows = np.arange(len(self)) if self.masses is None else np.flatnonzero(self.masses)
-        return np.sort(random.choice(rows, size, replace=False)) if size < len(rows) else rows
+    @cached_property
+    def order(self) -> Ints:
+        """The rows, in an order that does not depend on the one that they came in."""
+        weights = [each for each in (self.counts, self.exposure) if each is not None]
+        if self.values is None or is_sparse(self.values):
+            return np.lexsort((*weights, *self.targets))
+        schema, values = with_sorted_levels(self.schema, self.values)
+        columns = column_order(schema, values, self.targets)
+        return row_order(values, columns, [*weights, *self.targets])
+
+    def sample(self, size: int, random: np.random.Generator, *, quick: bool = False) -> Ints:
+        """Up to this many of the rows that have weight, in order.
+
+        They are the same rows however the table is sorted, unless the sample must be `quick`.
+        """
+        masses = self.masses
+        rows: Ints = np.arange(len(self)) if masses is None else np.flatnonzero(masses)
+        if size >= len(rows):
+            return rows
+        if not quick:
+            rows = self.order if masses is None else self.order[masses[self.order] > 0]
+        return np.sort(random.choice(rows, size, replace=False))
+
+    def thinned(self, size: int) -> "Dataset":
+        """A sample that is always the same."""
+        rows = self.sample(size, np.random.default_rng(0))
+        return self if len(rows) == len(self) else self.take(rows)
 
     def require_weight(self) -> None:
         if self.masses is not None and not self.masses.any():

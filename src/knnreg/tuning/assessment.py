@@ -60,21 +60,22 @@ class Trial(NamedTuple):
 
     split: Split
     selection: Selection
+    predictions: Floats  # (test rows, 3, targets): by its choice, the textbook rule and a constant
 
 
 def spares_rows(rows: int, plan: Plan, splits: Splits) -> bool:
     return plan.learn and splits is None and rows >= SPARES_ROWS
 
 
-def outer_splits(rows: int, plan: Plan, splits: Splits) -> list[Split]:
-    if rows < 2:
+def outer_splits(data: Dataset, plan: Plan, splits: Splits) -> list[Split]:
+    if (rows := len(data)) < 2:
         return []
     if splits is None and rows >= SPARES_ROWS:
-        order = np.random.default_rng(plan.seed).permutation(rows)
+        order = np.random.default_rng(plan.seed).permutation(data.order)
         test, train = np.split(order, [min(rows // 5, MOST_HELD)])
         return [Split(np.sort(train), np.sort(test))]
     # The latest come first, since under time-ordered folds they are most like the whole table.
-    outer = shuffled(rows, min(FOLDS, rows), plan.seed) if splits is None else splits[::-1]
+    outer = shuffled(data.order, min(FOLDS, rows), plan.seed) if splits is None else splits[::-1]
     if len(outer) > MOST_FOLDS:
         outer = pooled(outer, 5)
     held = np.cumsum([len(split.test) for split in outer])
@@ -85,13 +86,27 @@ def try_without(
     data: Dataset, plan: Plan, splits: Splits, split: Split, tick: Callable[[], None]
 ) -> Trial | KnnregError:
     """A part of a table may be unfit for tuning where the whole is not."""
-    train = part_of(data, split.train, split.train, distances=plan.reading().distances)
-    inner = within(splits, split.train, len(data))
+    distances, inner = plan.reading().distances, within(splits, split.train, len(data))
+    train = part_of(data, split.train, split.train, distances=distances)
+    some = data.take(split.test).sample(CALIBRATION_ROWS, np.random.default_rng(plan.seed))
+    split = Split(split.train, split.test[some])
     try:
         train.require_weight()
-        return Trial(split, select(train, _fitting(plan, train, inner), inner, tick))
+        selection = select(train, _fitting(plan, train, inner), inner, tick)
+        fold = _held_out(data, split, splits, distances=distances)
+        tuned = plain = _predict(fold, selection.settings, selection.learned)
+        if selection.learned is not None:
+            plain = _predict(fold, replace(plan.base, **selection.textbook.settings), None)
     except KnnregError as error:
         return error
+    constant = np.broadcast_to(_constant(train, plan.constant), plain.shape)
+    return Trial(split, selection, np.stack([tuned, plain, constant], axis=1))
+
+
+def _held_out(data: Dataset, split: Split, splits: Splits, *, distances: bool) -> Fold:
+    if splits is None:  # the other held-out rows are neighbors, though they taught nothing
+        return Fold(data, data.take(split.test), split.test)
+    return make_folds(data, [split], distances=distances)[0]
 
 
 def assess(
@@ -105,23 +120,15 @@ def assess(
         raise DataError(f"The table cannot be tuned with some rows held out. {tried[0]}")
     if not trials:
         raise DataError("There are too few rows to hold some out and tune on the rest. Add rows.")
-    data, random = model.data, np.random.default_rng(plan.seed)
-    tests, features, predictions = [], [], []
-    for split, selection in trials:
-        (fold,) = make_folds(data, [split], distances=plan.reading().distances)
-        mean = _constant(fold.train, plan.constant)
-        if splits is None:  # the other held-out rows are neighbors, though they taught nothing
-            fold = Fold(data, data.take(split.test), split.test)
-        fold = fold.sample(CALIBRATION_ROWS / len(fold.test), random)
+    data, tests, features = model.data, [], []
+    for trial in trials:
+        fold = _held_out(data, trial.split, splits, distances=plan.reading().distances)
         kept = model if splits is None else _within(fold, model.settings, model.learned)
         queries, kept = fold.queries(kept), kept.sharing_ties()
         question = kept.error_features(kept.available(queries))
         features.append(kept.index.map(queries, question, plan.base.n_jobs).arrays[0])
-        textbook = replace(plan.base, **selection.textbook.settings)
-        tuned = _predict(fold, selection.settings, selection.learned)
-        plain = tuned if selection.learned is None else _predict(fold, textbook, None)
-        predictions.append(np.stack([tuned, plain, np.broadcast_to(mean, plain.shape)], axis=1))
         tests.append(replace(fold.test, values=None))
+    predictions = [trial.predictions for trial in trials]
     predicted, hints = np.concatenate(predictions), np.concatenate(features)
     answered = np.flatnonzero(
         ~np.isnan(np.hstack([predicted, hints[:, None, :, 0]])).any(axis=(1, 2))
@@ -132,7 +139,7 @@ def assess(
     worths = None
     if model.learned and model.learned.trends:
         shares = model.index.encoder.column_shares(data)
-        worths = worths_of(model.learned.trends, data.weighted, shares, held, predicted[:, 0])
+        worths = worths_of(model.learned.trends, data, shares, held, predicted[:, 0])
     tuned_errors, plain_errors, constant_errors = _errors(held, predicted)
     calibration = Calibration(hints, held, ASSURANCE, worths)
     return Assessment(
@@ -156,7 +163,7 @@ def _within(fold: Fold, settings: Settings, learned: Learned | None) -> Model:
 def _predict(fold: Fold, settings: Settings, learned: Learned | None) -> Floats:
     model = _within(fold, settings, learned).sharing_ties()
     answers = model.index.map(fold.queries(model), model.predictions(), settings.n_jobs)
-    return answers.arrays[0].reshape(len(fold.test), -1)
+    return answers.arrays[0].reshape(len(fold.test), len(fold.test.targets))
 
 
 def _fitting(plan: Plan, data: Dataset, splits: Splits) -> Plan:

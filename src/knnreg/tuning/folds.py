@@ -12,6 +12,7 @@ from knnreg.errors import SettingError, counted
 from knnreg.model import Model
 from knnreg.neighbors.queries import Queries
 from knnreg.tables.dataset import Dataset
+from knnreg.tuning.plan import Plan
 from knnreg.tuning.screening import copy_groups
 
 
@@ -35,32 +36,38 @@ def _by_label(labels: Ints, count: int) -> list[Split]:
     return [Split(np.flatnonzero(labels != i), np.flatnonzero(labels == i)) for i in range(count)]
 
 
-def shuffled(rows: int, count: int, seed: int) -> list[Split]:
-    """The folds of scikit-learn's `KFold(count, shuffle=True, random_state=seed)`."""
-    _check_count(count, rows, "sample")
-    labels, order = np.empty(rows, int), np.random.RandomState(seed).permutation(rows)
+def shuffled(rows: Ints, count: int, seed: int) -> list[Split]:
+    """The folds of `KFold(count, shuffle=True, random_state=seed)` for rows in this order."""
+    _check_count(count, len(rows), "sample")
+    labels, order = np.empty(len(rows), int), np.random.RandomState(seed).permutation(rows)
     for i, part in enumerate(np.array_split(order, count)):
         labels[part] = i
     return _by_label(labels, count)
 
 
-def grouped(groups: Ints, count: int | None = None) -> list[Split]:
+def grouped(data: Dataset, groups: Ints, count: int | None = None) -> list[Split]:
     """No group is in two folds. The largest groups are dealt out first, back and forth."""
     _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
         raise SettingError("Grouped folds need at least 2 groups, and all the rows are in one.")
     count = min(5, len(sizes)) if count is None else count
     _check_count(count, len(sizes), "group")
-    turns = np.argsort(np.argsort(-sizes, kind="stable")) % (2 * count)
+    firsts = np.unique(codes[data.order], return_index=True)[1]
+    turns = np.lexsort((firsts, -sizes)).argsort() % (2 * count)
     return _by_label(np.minimum(turns, 2 * count - 1 - turns)[codes], count)
 
 
-def by_default(data: Dataset, count: int | None, seed: int) -> Splits:
-    """Leave-one-out, or `count` shuffled folds. Copies of a row are held out together."""
+def by_default(data: Dataset, count: int | None, plan: Plan) -> Splits:
+    """Leave-one-out, or `count` shuffled folds. Copies of a row are held out together.
+
+    Without learning, shuffled folds go by position, so that their scores are scikit-learn's.
+    """
     codes = copy_groups(data)
     if codes is not None and (count is None or count <= codes.max() + 1):
-        return grouped(codes, count)
-    return None if count is None else shuffled(len(data), count, seed)
+        return grouped(data, codes, count)
+    if count is None:
+        return None
+    return shuffled(data.order if plan.learn else np.arange(len(data)), count, plan.seed)
 
 
 def time_ordered(times: Array, count: int) -> list[Split]:

@@ -112,7 +112,7 @@ def select(data: Dataset, plan: Plan, splits: Splits, tick: Callable[[], None]) 
 def select_k(index: NeighborIndex, plan: Plan) -> Selection:
     """Only k and the weights, which need no new index."""
     _require_rows(index.size)
-    test, queries = index.left_out(plan.queries, np.random.default_rng(plan.seed))
+    test, queries = index.left_out(plan.queries, plan.seed)
     selector = _Selector(plan)
     selector.try_textbook([Validation(Model(plan.geometries()[0], index), test, queries)])
     return Selection(selector.settings(), None, selector.results, selector.best())

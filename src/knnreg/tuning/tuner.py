@@ -15,6 +15,7 @@ from knnreg.model import Model
 from knnreg.neighbors.index import NeighborIndex
 from knnreg.search.threads import run_tasks, thread_count
 from knnreg.tables.dataset import Dataset
+from knnreg.tuning.arrangement import Arrangement
 from knnreg.tuning.assessment import (
     Assessment,
     Trial,
@@ -23,7 +24,7 @@ from knnreg.tuning.assessment import (
     spares_rows,
     try_without,
 )
-from knnreg.tuning.folds import Splits
+from knnreg.tuning.folds import Split, Splits
 from knnreg.tuning.plan import Plan
 from knnreg.tuning.screening import wild_rows
 from knnreg.tuning.selection import Result, select, select_k
@@ -81,26 +82,36 @@ def tune(
     rows.require_weight()
     wild = wild_rows(rows).tolist() if plan.learn else []
     data = _prepared(rows, plan, wild)
-    outer = outer_splits(len(data), plan, splits)
-    jobs: list[Callable[[], Any]] = [
-        partial(try_without, data, plan, splits, s, tick) for s in outer
-    ]
-    trials = _run(jobs, plan) if spares_rows(len(data), plan, splits) else []
-    if trials and isinstance(trials[0], Trial):
-        settings, _, results, best = trials[0].selection
-        learned = learn(data, settings, settings.adjustment).fixed() if settings.learns else None
+    table = Arrangement.of(data, plan, splits)
+    whole = partial(select, table.data, table.plan, table.splits, tick)
+    if not plan.learn:
+        selection, trials = whole(), []
+    elif spares_rows(len(data), plan, splits):
+        trials = _run(_trials(table, tick), plan)
+        selection = trials[0].selection if isinstance(trials[0], Trial) else whole()
     else:
-        whole = partial(select, data, plan, splits, tick)
-        (settings, learned, results, best), *trials = _run(
-            [whole, *jobs] if plan.learn else [whole], plan
-        )
+        selection, *trials = _run([whole, *_trials(table, tick)], plan)
+    results, best = [table.result_as_given(each) for each in selection.results], selection.best
+    settings = replace(plan.base, **results[best].settings)
+    learned = None
+    if selection.learned is not None:
+        learned = learn(data, settings, settings.adjustment).fixed()
     model = Model.fit(data, settings, learned)
-    if plan.learn:
-        assessing = partial(assess, model, plan, splits, trials)
-        tuned = Tuned(model, results, best, scoring, assessing, wild)
-        tuned.assessment_if_possible()
-        return tuned
-    return Tuned(model, results, best, scoring, partial(_assess_later, model, plan, splits, jobs))
+    if not plan.learn:
+        return Tuned(model, results, best, scoring, partial(_assess_later, model, table, tick))
+    tuned = Tuned(model, results, best, scoring, partial(assess, model, plan, splits, trials), wild)
+    tuned.assessment_if_possible()
+    return tuned
+
+
+def _trials(table: Arrangement, tick: Callable[[], None]) -> list[Callable[[], Any]]:
+    def trial(split: Split) -> Trial | KnnregError:
+        tried = try_without(table.data, table.plan, table.splits, split, tick)
+        if isinstance(tried, Trial):
+            return tried._replace(split=table.split_as_given(tried.split))
+        return tried
+
+    return [partial(trial, split) for split in outer_splits(table.data, table.plan, table.splits)]
 
 
 def _prepared(rows: Dataset, plan: Plan, wild: Sequence[int]) -> Dataset:
@@ -113,15 +124,13 @@ def _prepared(rows: Dataset, plan: Plan, wild: Sequence[int]) -> Dataset:
     return in_one_piece(data, plan.base.geographic) if plan.learn else data
 
 
-def tunings(rows: int, plan: Plan, splits: Splits) -> int:
+def tunings(data: Dataset, plan: Plan, splits: Splits) -> int:
     """How many it takes to choose the settings and to assess them."""
-    return 1 if spares_rows(rows, plan, splits) else 1 + len(outer_splits(rows, plan, splits))
+    return 1 if spares_rows(len(data), plan, splits) else 1 + len(outer_splits(data, plan, splits))
 
 
-def _assess_later(
-    model: Model, plan: Plan, splits: Splits, jobs: Sequence[Callable[[], Any]]
-) -> Assessment:
-    return assess(model, plan, splits, _run(jobs, plan))
+def _assess_later(model: Model, table: Arrangement, tick: Callable[[], None]) -> Assessment:
+    return assess(model, table.plan, table.splits, _run(_trials(table, tick), table.plan))
 
 
 def _run(jobs: Sequence[Callable[[], Any]], plan: Plan) -> list[Any]:
