@@ -10,12 +10,13 @@ import numpy as np
 from knnreg.adjustment.adjuster import Adjuster
 from knnreg.adjustment.learned import Learned, learn
 from knnreg.arrays import Flags, Floats, Ints
+from knnreg.caching import cached
 from knnreg.distance.encoder import Encoder, training_row
 from knnreg.distance.lens import Lens
 from knnreg.distance.meridian import Meridian, in_one_piece
 from knnreg.errors import LISTED, DataError, NameRow, QueryError
 from knnreg.intervals.conformal import CALIBRATION_ROWS, Calibration, check_level
-from knnreg.intervals.gaps import widened
+from knnreg.intervals.unknowns import Unknowns
 from knnreg.intervals.widths import FEATURES, PREDICTION, WIDE, error_features
 from knnreg.neighbors.answers import Answers
 from knnreg.neighbors.index import LocalIndex, NeighborIndex
@@ -26,7 +27,6 @@ from knnreg.prediction.comparables import Comparables, summarize
 from knnreg.prediction.ties import RULES_BY_ROW
 from knnreg.prediction.weights import Weighting
 from knnreg.search.planner import TREES
-from knnreg.search.threads import cached
 from knnreg.settings import Settings, check_k, is_whole
 from knnreg.tables.dataset import Dataset
 from knnreg.tables.table import is_sparse
@@ -214,19 +214,20 @@ class Model:
         """The bounds, with shape (queries, 2[, targets]), and the predictions between them."""
         check_level(level, self.index.size)
         calibration, axis = self.calibration(), self._target_axis
-        margins, worths = calibration.margins(level, self.index.lowest), calibration.worths
+        margins = calibration.margins(level, self.index.lowest)
 
         def ask(model: Model) -> Question:
             search, features_of, _ = model.error_features(self.available(queries))
+            unknowns = model.learned and Unknowns(model.learned, calibration.worths)
 
             def read(nearby: Nearby) -> tuple[Floats, Floats]:
-                (features,) = features_of(nearby)
-                bounds = [each.bounds(features[:, j]) for j, each in enumerate(margins)]
-                if worths is not None and model.learned is not None:
-                    missing = np.isnan(nearby.batch.values[nearby.neighbors.queries])
-                    for j, link in enumerate(model.learned.links if missing.any() else ()):
-                        unknown, at = (missing * worths[j]).sum(axis=1), features[:, j, PREDICTION]
-                        bounds[j] = widened(bounds[j], at, unknown, link, level)
+                (features,), bounds = features_of(nearby), []
+                for j, each in enumerate(margins):
+                    widen = None
+                    if unknowns:
+                        values = nearby.batch.values[nearby.neighbors.queries]
+                        widen = partial(unknowns.widened, j, values, level=level)
+                    bounds.append(each.bounds(features[:, j], widen))
                 centers = features[..., PREDICTION].reshape(-1, *axis)
                 return np.stack(bounds, axis=-1).reshape(-1, 2, *axis), centers
 

@@ -4,12 +4,12 @@ import difflib
 import numbers
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from knnreg.adjustment.adjust import Adjust
+from knnreg.caching import cached
 from knnreg.distance.metrics import METRICS, DistanceSettings
 from knnreg.distance.scaling import SCALES
 from knnreg.errors import SettingError, counted, listing, quoted
@@ -62,11 +62,11 @@ class Settings(DistanceSettings):
         self._check_columns()
         self._check_algorithm()
 
-    @cached_property
+    @cached
     def adjustment(self) -> Adjust:
         return Adjust.of(self.adjust)
 
-    @cached_property
+    @cached
     def weighting(self) -> Weighting:
         return Weighting(self.n_neighbors, self.weights, self.ties, self.radius, self.statistic)
 

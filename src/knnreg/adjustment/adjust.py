@@ -18,6 +18,9 @@ class Adjust(NamedTuple):
     linear: float | None = None  # the ridge of the local slopes; None for no slopes
     power: Any = None  # of the link, or one for each target; None to choose it
     surface: Surface | None = None
+    limit: float | None = None  # residual deviations, near which the trend's differences level off
+    carry: bool = False  # trends go on past the training range, where held-out rows bear that out
+    floor: float | None = None  # no prediction is below this share of the least or the mean target
 
     @classmethod
     def of(cls, setting: Any) -> "Adjust":
@@ -28,26 +31,31 @@ class Adjust(NamedTuple):
             if adjust.surface is not None:
                 adjust = adjust._replace(surface=Surface.of(adjust.surface))
             powers = np.ravel(0 if adjust.power is None else adjust.power)
-            numbers = np.array(
-                [adjust.additive, *powers, 1 if adjust.linear is None else adjust.linear]
+            shares = np.array([adjust.additive, *powers, adjust.floor or 0])
+            sizes = np.array(
+                [1 if each is None else each for each in (adjust.linear, adjust.limit)]
             )
             if (
-                numbers.dtype.kind in "if"
-                and 0 <= numbers[:-1].min() <= numbers[:-1].max() <= 1
-                and 0 < numbers[-1] < np.inf
+                {shares.dtype.kind, sizes.dtype.kind} <= set("if")
+                and ((shares >= 0) & (shares <= 1)).all()
+                and ((sizes > 0) & (sizes < np.inf)).all()
+                and isinstance(adjust.carry, bool)
             ):
                 return adjust
         raise SettingError(
             f'Unknown adjust {setting!r}. The choices are None, "linear", "additive", "both", or a '
-            'dict of "additive" (0 to 1), "linear" (a ridge above 0) and "power" (0 to 1).'
+            'dict of "additive" (0 to 1), "linear" (a ridge above 0), "power" (0 to 1), '
+            '"limit" (above 0), "carry" (True or False) and "floor" (0 to 1).'
         )
 
     @property
     def active(self) -> bool:
-        return bool(self.additive or self.linear or self.surface)
+        return bool(self.additive or self.linear or self.surface or self.carry or self.floor)
 
     def setting(self) -> dict[str, Any]:
         setting = {"additive": self.additive, "linear": self.linear, "power": self.power}
+        extras = {"limit": self.limit, "carry": self.carry, "floor": self.floor}
+        setting |= {name: value for name, value in extras.items() if value}
         return setting if self.surface is None else setting | {"surface": self.surface.setting()}
 
     def powers(self, targets: int) -> list[float | None]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from knnreg.adjustment.slopes import local_slopes
 from knnreg.adjustment.surface import ABSENT, Known, Local, innermost, noise_terms
 from knnreg.adjustment.trend import chunks
 from knnreg.arrays import Floats, Ints
+from knnreg.caching import cached
 from knnreg.neighbors.nearby import Nearby
 from knnreg.neighbors.neighbors import Neighbors
-from knnreg.search.threads import cached
 from knnreg.tables.dataset import Dataset
 
 
@@ -51,6 +51,26 @@ class Adjuster:
     @cached
     def estimates(self) -> list[Floats]:
         return [trend.estimates(self.data.values) for trend in self.learned.trends]
+
+    @cached
+    def deviations(self) -> list[float]:
+        """Of each trend's residuals."""
+        pairs = zip(self.linked, self.estimates, strict=True)
+        squares = [np.average((y - fitted) ** 2, weights=self.data.masses) for y, fitted in pairs]
+        return [float(each) ** 0.5 + 1e-100 for each in squares]
+
+    @cached
+    def floors(self) -> list[float]:
+        share, data = self.adjust.floor, self.data.weighted
+        if not share:
+            return [-np.inf] * len(data.targets)
+        return [share * float(y.min() or np.average(y, weights=data.masses)) for y in data.targets]
+
+    def applied(self, target: int, differences: Floats, adjust: Adjust) -> Floats | float:
+        """The share that is applied of each of these differences of the trend."""
+        if adjust.limit is None:
+            return adjust.additive
+        return adjust.additive / np.hypot(1, differences / (adjust.limit * self.deviations[target]))
 
     @cached
     def positions(self) -> Floats:
@@ -133,6 +153,26 @@ class Differences:
                 shifts[-1] -= self._own_part(target, self.nearby.batch.own.take(neighbors.queries))
         return shifts
 
+    def carried(self, target: int) -> Floats | None:
+        """For each query, how far trends go on past the training range; None if for none."""
+        if not self.adjuster.adjust.carry:
+            return None
+        carry = self.adjuster.learned.carries[target]
+        horizons = carry.horizons(self._queries)
+        return None if horizons is None else carry.shifts(horizons).sum(axis=1)
+
+    def limits(self, target: int, carried: Floats | None) -> tuple[Any, Any]:
+        """Of each prediction: the range of the targets, but open where a trend is carried."""
+        link, floor = self.adjuster.learned.links[target], self.adjuster.floors[target]
+        if carried is None:
+            return max(link.low, floor), link.high
+        least, greatest = self.adjuster.learned.carries[target].bounds
+        low, high = (
+            np.where(carried < 0, least, link.low),
+            np.where(carried > 0, greatest, link.high),
+        )
+        return np.maximum(low, floor), high
+
     def inputs(self, target: int) -> Inputs:
         """What a surface sees of the queries. One that is left out has no part in the trend."""
         effects, own, data = (
@@ -184,13 +224,14 @@ class Differences:
     ) -> Iterator[Adjusted]:
         """The chosen neighbors, which are the nearest of ours, under each adjustment."""
         places = chosen.segments.positions_from(self.nearby.neighbors.segments.starts)
-        by_slopes: dict[tuple[float, float], tuple[Floats, Floats]] = {}
+        by_slopes: dict[tuple[object, float], tuple[Floats, Floats]] = {}
         for adjust in adjusts:
             shifts, slopes = np.zeros(len(places)), None
             if adjust.additive:
-                shifts = adjust.additive * self.by_trend[target].take(places)
+                shifts = self.by_trend[target].take(places)
+                shifts = shifts * self.adjuster.applied(target, shifts, adjust)
             if adjust.linear:
-                share = adjust.additive
+                share = adjust.additive, adjust.limit
                 if (share, adjust.linear) not in by_slopes:  # one pass serves every ridge
                     ridges = list({each.linear for each in adjusts if each.linear})
                     fitted = self._slopes(target, chosen, weights, shifts, ridges)

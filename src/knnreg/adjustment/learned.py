@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.adjustment.adjust import Adjust
+from knnreg.adjustment.carry import Carry, fit_carry
 from knnreg.adjustment.inputs import Standards
 from knnreg.adjustment.link import Link
 from knnreg.adjustment.slopes import Axes, Winsor
@@ -28,6 +29,7 @@ class Learned(NamedTuple):
     warps: Sequence[Warp]
     axes: Axes  # their matrix is None until the distance is known
     standards: Standards | None = None  # if there is a surface
+    carries: Sequence[Carry] = ()  # if trends are carried on
 
     def fixed(self) -> "Learned":
         """For rows that taught it nothing, and so have no part to be taken out."""
@@ -51,7 +53,7 @@ def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
     if settings.recipe is not None and not settings.lensed:
         ignored = np.flatnonzero(column_weights(schema, settings) == 0).tolist()
     powers, trends, warps = adjust.powers(len(data.targets)), [], []
-    if adjust.additive or adjust.surface or settings.lensed:
+    if adjust.additive or adjust.surface or adjust.carry or settings.lensed:
         trends = fit_trends(data, periods, powers, ignored)
     data = data.weighted
     links = [trend.link for trend in trends] or [
@@ -67,7 +69,8 @@ def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
         warps = [
             warp for warp in _fit_warps(data.values, columns, winsor) if warp.column not in place
         ]
-    learned = Learned(links, trends, warps, Axes(columns, winsor, None))
+    carries = [fit_carry(data, j, trend, columns) for j, trend in enumerate(trends) if adjust.carry]
+    learned = Learned(links, trends, warps, Axes(columns, winsor, None), None, carries)
     return learned if adjust.surface is None else learned.for_surface(data, adjust.surface)
 
 

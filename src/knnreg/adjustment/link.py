@@ -36,3 +36,17 @@ class Link(NamedTuple):
         if self.power != 1:
             values = np.maximum(values, 0) ** (1 / self.power) if self.power else np.exp(values)
         return values * self.unit - self.shift
+
+    def moved(self, targets: Floats, shifts: Floats) -> Floats:
+        """By shifts on this scale, with no regard for the range of the training targets."""
+        if self.power == 1:
+            return targets + shifts * self.unit
+        # A shift compounds here, so it is held to the breadth of that range.
+        breadth = np.ptp(self.forward(np.array([self.low, self.high])))
+        shifts = np.clip(shifts, -breadth, breadth)
+        scaled = np.maximum(targets + self.shift, 0) / self.unit
+        if self.power:
+            moved = np.maximum(scaled**self.power + shifts, 0) ** (1 / self.power)
+        else:
+            moved = scaled * np.exp(shifts)
+        return np.where(shifts == 0, targets, moved * self.unit - self.shift)

@@ -6,7 +6,7 @@ MacKay's updates. A column that does not help gets a variance, and so an effect,
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from knnreg.adjustment.blas import one_blas_thread
 from knnreg.adjustment.link import POWERS, Link
 from knnreg.adjustment.terms import BUMPS, LINE, Design, Term, design, plan_terms, shapes
 from knnreg.arrays import Floats, Ints
+from knnreg.caching import cached
 from knnreg.tables.dataset import Dataset
 
 CELLS = 1 << 20  # of a dense design, at once
@@ -42,7 +43,7 @@ class Trend:
     mean: float
     influence: Influence | None = None  # None: the rows to be left out had no part in the fit
 
-    @cached_property
+    @cached
     def spans(self) -> list[slice]:
         ends = np.cumsum([term.slots for term in self.terms]).tolist()
         return [slice(end - term.slots, end) for end, term in zip(ends, self.terms, strict=True)]
@@ -65,12 +66,16 @@ class Trend:
         """For some training rows, their design, and how far the heights fall without each."""
         influence = self.influence
         assert influence is not None
-        if len(values) * len(self.heights) > KEPT_CELLS:
+        if not self._small(values):
             return self._removals(values, targets, rows)
-        if influence.kept is None:  # tuning asks for each row several times
+        if influence.kept is None:
             influence.kept = self._removals(values, targets, np.arange(len(values)))
         own, removed = influence.kept
         return own.take(rows), removed.take(rows, axis=0)
+
+    def _small(self, values: Floats) -> bool:
+        """Tuning asks for each row several times, so what is found is kept if there is room."""
+        return len(values) * len(self.heights) <= KEPT_CELLS
 
     def _removals(self, values: Floats, targets: Floats, rows: Ints) -> tuple[Design, Floats]:
         """By the Sherman-Morrison formula. The fall in the mean is put in the first column's."""
@@ -97,7 +102,7 @@ class Trend:
         influence = self.influence
         if influence is None:
             return np.zeros((len(rows), len(self.terms) + 1))
-        if len(values) * len(self.heights) > KEPT_CELLS:
+        if not self._small(values):
             return self._falls(values, targets, rows)
         if influence.fallen is None:
             influence.fallen = self._falls(values, targets, np.arange(len(values)))

@@ -4,9 +4,9 @@ import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from knnreg.caching import cached
 from knnreg.cli import terminal
 from knnreg.cli.options import Options, assignments, number, read_ks, split
 from knnreg.errors import DataError, QueryError, SettingError, counted, listing, option_for, quoted
@@ -36,6 +36,8 @@ SCORINGS = {
     "rmse": "neg_mean_squared_error",
     "mae": "neg_mean_absolute_error",
     "r2": "r2",
+    "poisson": "neg_mean_poisson_deviance",
+    "gamma": "neg_mean_gamma_deviance",
 }
 FOR_TUNING = ("cv", "groups", "time", "scoring", "one_se", "no_learn")
 FOR_QUERY_FILES = ("query_sheet", "decimal", "dates", "na", "encoding")
@@ -50,7 +52,7 @@ class Fitted:
     tuned: "Tuned | None" = None
     parameters: dict[str, Any] = field(default_factory=dict)  # of the estimator, if it is tuned
 
-    @cached_property
+    @cached
     def profile(self) -> Profile:
         return Profile(self.model.index)
 

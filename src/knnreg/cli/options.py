@@ -106,7 +106,9 @@ class Options:
     time: Annotated[Text, option(TUNING, "NAME", "Predict each fold from earlier rows only.")] = (
         None
     )
-    scoring: Annotated[Text, option(TUNING, "NAME", "mse (the default), mae or r2.")] = None
+    scoring: Annotated[
+        Text, option(TUNING, "NAME", "mse (the default), mae, r2, poisson or gamma.")
+    ] = None
     one_se: Annotated[
         bool, option(TUNING, " ", "Take the largest k within one standard error.", "--one-se")
     ] = False

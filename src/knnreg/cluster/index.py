@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import dask
@@ -11,6 +11,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from knnreg.arrays import Floats, Ints
+from knnreg.caching import cached
 from knnreg.cluster.scheduling import (
     SHARD,
     VISIT,
@@ -116,7 +117,7 @@ class ShardedIndex(NeighborIndex):
         here = Queries.of(queries.values(ALL), rule=queries.rule)
         return self.lazily([shared(here)], question)[0].compute()
 
-    @cached_property
+    @cached
     def _sample_there(self) -> Delayed:
         return shared(self.sample)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import dask
 import numpy as np
 
 from knnreg.arrays import Array, Flags, Floats
+from knnreg.caching import cached
 from knnreg.distance.summary import (
     ArraySummary,
     Extent,
@@ -100,19 +100,19 @@ class ShardedSummary:
         ]
         return dask.compute(*(task(part, *shared) for part in self.parts))
 
-    @cached_property
+    @cached
     def gappy(self) -> Flags:
         return np.any(self._each(_figure, "gappy"), axis=0)
 
-    @cached_property
+    @cached
     def extent(self) -> Extent:
         return merge_extents(self._each(_figure, "extent"))
 
-    @cached_property
+    @cached
     def moments(self) -> Moments:
         return merge_moments(self._each(_figure, "moments"))
 
-    @cached_property
+    @cached
     def quartiles(self) -> Floats:
         """Exact: the four values that they rest on are found one byte at a time."""
         parts, places = zip(

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
+from knnreg.caching import cached
 from knnreg.segments import Segments
 from knnreg.tables.hashing import NOISE, row_hashes
 
@@ -23,7 +23,7 @@ class Duplicates:
         """Each point's part of `rows`."""
         return Segments.of_lengths(self.counts.astype(np.int64))
 
-    @cached_property
+    @cached
     def starts(self) -> Ints:
         return self.groups().starts.astype(np.int32)
 

@@ -1,12 +1,12 @@
 """Turns rows into points, and says which column each coordinate stands for."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from knnreg.arrays import Flags, Floats, Ints
+from knnreg.caching import cached
 from knnreg.distance.fields import Fields
 from knnreg.distance.lens import Lens
 from knnreg.distance.meridian import Meridian
@@ -60,7 +60,7 @@ class Encoder:
         geometry, points = fit_geometry(*seen, name_row)
         return cls(schema, settings, False, geometry, lens), points
 
-    @cached_property
+    @cached
     def reading(self) -> Reading:
         return self.settings.reading
 
@@ -108,7 +108,7 @@ class Encoder:
         counts = self.geometry.predictors(queries)
         return counts[which] if queries.own_factors else counts
 
-    @cached_property
+    @cached
     def _squared(self) -> float:
         return self.settings.recipe.squared if self.settings.recipe else 0.0
 
@@ -122,11 +122,11 @@ class Encoder:
     def searched(self, distances: Floats) -> Floats:
         return np.sqrt(distances / self._squared) if self._squared else distances
 
-    @cached_property
+    @cached
     def fields(self) -> Fields:
         return Fields(self.schema, self.geometry.placement.sphere[:2] if self.geometry else ())
 
-    @cached_property
+    @cached
     def sources(self) -> Ints:
         """The field behind each coordinate; negative for the trend's whole estimate.
 

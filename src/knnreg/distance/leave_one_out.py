@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from knnreg.arrays import Array, Flags, Floats, Ints
+from knnreg.caching import cached
 from knnreg.distance.summary import ArraySummary, Extent, Moments, between, quantile_places
 
 
@@ -22,13 +22,13 @@ class SummaryWithoutEach:
     def gappy(self) -> Flags:
         return np.full(len(self.rows), np.isnan(self.column).any())
 
-    @cached_property
+    @cached
     def extent(self) -> Extent:
         extent = Extent._make(each.repeat(len(self.rows)) for each in self._summary(None).extent)
         self._redo_extremes(extent, lambda summary: summary.extent)
         return extent
 
-    @cached_property
+    @cached
     def moments(self) -> Moments:
         count, mean, deviation = self._summary(None).moments
         own = self._weights[self.rows]
@@ -40,7 +40,7 @@ class SummaryWithoutEach:
         self._redo_extremes(moments, lambda summary: summary.moments)
         return moments
 
-    @cached_property
+    @cached
     def quartiles(self) -> Floats:
         held = np.flatnonzero(self._weights)
         if not len(held):
@@ -59,11 +59,11 @@ class SummaryWithoutEach:
         places = [quantile_places(running[-1] - own, share) for share in (0.25, 0.75)]
         return np.array([between(value_at(at), value_at(at + 1), part) for part, at in places])
 
-    @cached_property
+    @cached
     def _weights(self) -> Floats:
         return ~np.isnan(self.column) * (1.0 if self.counts is None else self.counts)
 
-    @cached_property
+    @cached
     def _extremes(self) -> list[tuple[int, Flags]]:
         """Rows that hold an end of the range or most of the weight are worked out afresh."""
         held = self._weights > 0

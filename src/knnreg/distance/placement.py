@@ -1,12 +1,12 @@
 """Turns rows of numbers into coordinates: angles, directions and places on the globe."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
+from knnreg.caching import cached
 from knnreg.distance.metrics import DistanceSettings, Recipe
 from knnreg.distance.minkowski import CATEGORY, CYCLIC, NUMBER, SPHERE, SPHERE_REST
 from knnreg.errors import DataError, NameRow, SettingError, quoted
@@ -34,7 +34,7 @@ class Placement:
         """The three coordinates of a place."""
         return [*self.globe, len(self.kinds) - 1] if self.globe else []
 
-    @cached_property
+    @cached
     def _changed(self) -> tuple[Ints, Ints]:
         leveled = (self.kinds == CATEGORY) & self.missing_is_level
         return np.flatnonzero(leveled), np.flatnonzero(self.kinds == CYCLIC)

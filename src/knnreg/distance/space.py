@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from knnreg.arrays import Flags, Floats, Ints
+from knnreg.caching import cached
 from knnreg.distance.column_weights import column_weights
 from knnreg.distance.leave_one_out import SummaryWithoutEach
 from knnreg.distance.metrics import DistanceSettings, Recipe
@@ -115,19 +115,19 @@ class Geometry:
         gaps = np.nan_to_num(gaps * self.metric.factors)
         return gaps / (gaps.max() or 1)
 
-    @cached_property
+    @cached
     def _all_used(self) -> bool:
         return self.used.tolist() == list(range(len(self.weights)))
 
-    @cached_property
+    @cached
     def _any_gappy(self) -> bool:
         return bool(self.gappy.any())
 
-    @cached_property
+    @cached
     def _sphere(self) -> list[int]:
         return np.flatnonzero(np.isin(self.used, self.placement.sphere)).tolist()
 
-    @cached_property
+    @cached
     def _typical(self) -> Floats:
         return np.array(self.summary.moments[1:])[:, self.used]
 

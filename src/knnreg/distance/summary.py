@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from knnreg.arrays import Flags, Floats
+from knnreg.caching import cached
 
 TILE = 1 << 15  # cells transposed at once
 GROUP = 1 << 17  # cells summarized at once, unless eight columns have more
@@ -61,21 +61,21 @@ class ArraySummary:
     points: Floats
     counts: Floats | None
 
-    @cached_property
+    @cached
     def gappy(self) -> Flags:
         missing: Any = np.isnan(self.points)
         return missing.any(axis=0) if missing.any() else np.zeros(self.points.shape[1], bool)
 
-    @cached_property
+    @cached
     def extent(self) -> Extent:
         return Extent(*map(np.concatenate, zip(*map(_extent, self._groups()), strict=True)))
 
-    @cached_property
+    @cached
     def moments(self) -> Moments:
         parts = [_moments(group, self._counts) for group in self._groups()]
         return Moments(*map(np.concatenate, zip(*parts, strict=True)))
 
-    @cached_property
+    @cached
     def quartiles(self) -> Floats:
         columns = (column for group in self._groups() for column in group)
         return np.array([_quartiles(column, self._counts) for column in columns]).T

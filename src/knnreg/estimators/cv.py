@@ -4,7 +4,6 @@ import inspect
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import LeaveOneOut, check_cv
 
 from knnreg.arrays import Floats
+from knnreg.caching import cached
 from knnreg.errors import DataError, SettingError
 from knnreg.estimators.base import KNearestMixin, NeighborsRegressor
 from knnreg.estimators.neighbors import KNeighborsRegressor
@@ -229,7 +229,7 @@ class _Predicted(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 class _Scorer:
     scorer: Any
 
-    @cached_property
+    @cached
     def takes_weights(self) -> bool:
         # scikit-learn's scorers all take weights, and pass them to a metric that may not.
         function = getattr(self.scorer, "_score_func", self.scorer)

@@ -21,6 +21,12 @@ def by_column(adjuster: Adjuster, target: int, query: Floats, comparables: Compa
         shifts = surface_shifts(adjuster, target, query, surfaced)[inner]
         along = _apportioned(shifts, surfaced.targets[0, inner] - known[inner])
         parts[inner] += shares[inner, None] * (along - parts[inner])
+    if comparables.at_edge is not None:
+        carry = adjuster.learned.carries[target]
+        horizons = carry.horizons(query[None])
+        assert horizons is not None
+        shifts = carry.shifts(horizons).repeat(len(ids), axis=0)
+        parts += _apportioned(shifts, comparables.targets - comparables.at_edge)
     return parts
 
 
@@ -31,7 +37,9 @@ def _by_trend_and_slopes(
     shifts = np.zeros(values.shape)
     if adjuster.adjust.additive:
         effects = adjuster.learned.trends[target].effects
-        shifts += adjuster.adjust.additive * (effects(query[None]) - effects(values))
+        differences = effects(query[None]) - effects(values)
+        totals = differences.sum(axis=1, keepdims=True)
+        shifts += differences * adjuster.applied(target, totals, adjuster.adjust)
     if adjusted.slopes is not None:
         gaps = axes.standardized(query[None]) - axes.standardized(values)
         shifts[:, axes.columns] += gaps * (axes.matrix @ adjusted.slopes[0])

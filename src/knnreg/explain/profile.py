@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from knnreg.arrays import Flags, Floats, Ints
+from knnreg.caching import cached
 from knnreg.distance.metrics import DistanceSettings
 from knnreg.distance.minkowski import distance
 from knnreg.distance.space import QueryPoints
@@ -43,15 +43,15 @@ class Profile:
         self.encoder = encoder = self.index.encoder
         self.has_columns = not (encoder.sparse or encoder.reading.distances)
 
-    @cached_property
+    @cached
     def shares(self) -> Floats:
         return self.encoder.shares(self.index.data)
 
-    @cached_property
+    @cached
     def parts(self) -> list[Part]:
         return parts_of(self.index)
 
-    @cached_property
+    @cached
     def counting(self) -> Ints:
         """The columns that take part in the distance."""
         encoder, sources = self.encoder, self.encoder.sources
@@ -59,7 +59,7 @@ class Profile:
             return np.arange(len(encoder.schema) if self.has_columns else 0)
         return np.unique([*sources[sources >= 0], *encoder.fields.place]).astype(int)
 
-    @cached_property
+    @cached
     def numeric(self) -> list[int]:
         schema = self.encoder.schema
         cyclic = schema.places(list(self.encoder.settings.cyclic or ()), "cyclic")
@@ -70,21 +70,21 @@ class Profile:
             if schema.columns[j].kind not in unranged and j not in cyclic
         ]
 
-    @cached_property
+    @cached
     def sorted_sample(self) -> Floats:
         values = self.index.data.values
         return np.sort(values[:: -(-len(values) // 2000)], axis=0)
 
-    @cached_property
+    @cached
     def sample(self) -> Floats:
         data = self.index.data
         return data.values[data.sample(SAMPLE, np.random.default_rng(0), quick=True)]
 
-    @cached_property
+    @cached
     def _sample_points(self) -> Floats:
         return self.encoder.points(self.sample)
 
-    @cached_property
+    @cached
     def min_max_scaled(self) -> Model:
         """To show what scaling would change."""
         given = {
@@ -93,7 +93,7 @@ class Profile:
         }
         return Model.fit(self.index.data, replace(Settings(**given), scale="minmax"))
 
-    @cached_property
+    @cached
     def nearest_distances(self) -> Floats:
         """From sampled rows to their nearest others; none where that costs more than the job."""
         index = self.index
@@ -107,7 +107,7 @@ class Profile:
         (nearest,) = index.map(queries, question).arrays
         return nearest[~np.isnan(nearest)]
 
-    @cached_property
+    @cached
     def usual_distance(self) -> float:
         """Nearly every training row has another within this distance. 0 if that is not known."""
         return (

@@ -102,7 +102,10 @@ def describe(model: Model, ks: Sequence[int] | None = None) -> str:
             ways.append(
                 f"a local surface through the nearest {adjust.surface.rows} ({share} of the weight)"
             )
-        parts.append(f"neighbors adjusted by {listing(ways)}")
+        if ways:
+            parts.append(f"neighbors adjusted by {listing(ways)}")
+        if model.learned and any(carry.slopes.any() for carry in model.learned.carries):
+            parts.append("trends carried on past the training range")
     counts = model.data.counts
     if counts is not None and (counts**2 != counts).any():  # beyond 0 and 1
         parts.append("rows repeated by their counts")

@@ -2,15 +2,16 @@
 
 import math
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from knnreg.arrays import Floats
+from knnreg.caching import cached
 from knnreg.errors import DataError, SettingError, counted
 from knnreg.intervals.widths import PREDICTION, Widths
-from knnreg.search.threads import cached
 from knnreg.tables.dataset import Dataset
 
 CALIBRATION_ROWS = 10_000
@@ -25,10 +26,13 @@ class Margins(NamedTuple):
     floor: float
     often_zero: float  # up to this prediction, an interval holds 0
 
-    def bounds(self, features: Floats) -> Floats:
-        margins = self.widths.of(features) * self.multipliers * [-1, 1]
-        bounds = np.maximum(features[:, PREDICTION, None] + margins, self.floor)
-        bounds[features[:, PREDICTION] <= self.often_zero, 0] = 0
+    def bounds(self, features: Floats, widen: Callable[..., Floats] | None = None) -> Floats:
+        """`widen` is given the predictions and their margins."""
+        centers, margins = features[:, PREDICTION], self.widths.of(features) * self.multipliers
+        if widen is not None:
+            margins = widen(centers, margins)
+        bounds = np.maximum(centers[:, None] + margins * [-1, 1], self.floor)
+        bounds[centers <= self.often_zero, 0] = 0
         return bounds
 
 
@@ -39,7 +43,7 @@ class Calibration:
     features: Floats  # (rows, targets, FEATURES)
     rows: Dataset
     assurance: float = 0.0  # standard errors of the coverage that are added to the level
-    worths: Floats | None = None  # (targets, columns): see `gaps.py`
+    worths: Floats | None = None  # (targets, columns): see `unknowns.py`
 
     @classmethod
     def of(cls, features: Floats, rows: Dataset) -> "Calibration":

@@ -7,7 +7,7 @@ import mmap
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from itertools import chain, islice, pairwise
 from typing import IO, Any, NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from knnreg.arrays import Ints
+from knnreg.caching import cached
 from knnreg.errors import DataError, counted
 from knnreg.io.other_forms import refuse_other_forms
 from knnreg.io.sheet import (
@@ -60,7 +61,7 @@ class Block:
     skipped: int = 0  # lines up to the header's end
     start: int = 0  # the byte after them
 
-    @cached_property
+    @cached
     def data(self) -> bytes:
         return self.content[self.start :]
 

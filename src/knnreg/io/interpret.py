@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from knnreg.arrays import Floats
+from knnreg.caching import cached
 from knnreg.errors import DataError, quoted
 from knnreg.io import notation
 from knnreg.io.conventions import Conventions, in_doubt
@@ -127,14 +127,14 @@ class _Text:
     name: str
     conventions: Conventions
 
-    @cached_property
+    @cached
     def raw(self) -> Coded:
         series = self.sheet.cells[self.name]
         return coded(
             _cells(series if series.dtype.base_type() == pl.Categorical else series.cast(pl.String))
         )
 
-    @cached_property
+    @cached
     def texts(self) -> dict[int, str]:
         """By code, without the gaps."""
         tidied = (
@@ -147,7 +147,7 @@ class _Text:
             if not is_gap(text) and not (stated and key(text) in stated)
         }
 
-    @cached_property
+    @cached
     def measured(self) -> dict[int, str]:
         return {
             code: text

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knnreg.adjustment.carry import Carry
 from knnreg.adjustment.inputs import Spreads, Standards
 from knnreg.adjustment.learned import Learned
 from knnreg.adjustment.link import Link
@@ -45,6 +46,7 @@ LAYOUTS: dict[Any, tuple[str, ...]] = {
     Warp: ("column", "knots", "heights"),
     Winsor: ("low", "high", "center", "deviation"),
     Spreads: ("target", "estimate", "residual", "effects"),
+    Carry: ("edges", "spans", "bends", "slopes", "reaches", "doubts", "tried", "bounds"),
     Errors: ("rmse", "mae", "r2"),
     Result: ("settings", "by_fold", "mean", "deviation", "error", "seconds"),
 }
@@ -98,6 +100,7 @@ def _learned_document(learned: Learned) -> dict[str, Any]:
         "trends": [[trend.heights, trend.mean] for trend in learned.trends],
         "warps": [_listed(warp) for warp in learned.warps],
         "axes": [learned.axes.columns, _listed(learned.axes.winsor), learned.axes.matrix],
+        "carries": [_listed(carry) for carry in learned.carries],
         "standards": learned.standards
         and {
             "winsor": _listed(learned.standards.winsor),
@@ -251,6 +254,9 @@ def _read_learned(document: dict[str, Any], data: Dataset) -> Learned:
         all(trend.heights.shape == (slots,) and len(terms) == len(data.schema) for trend in trends),
         "terms",
     )
+    carries = [_record(Carry, carry) for carry in document.get("carries", ())]  # none in format 1
+    shapes = [(2, len(data.schema))] * 7 + [(2,)]
+    _require(all([part.shape for part in carry] == shapes for carry in carries), "carries")
     columns, winsor, matrix = document["axes"]
     standards = None
     if given := document.get("standards"):  # format 1 has no surfaces
@@ -265,4 +271,5 @@ def _read_learned(document: dict[str, Any], data: Dataset) -> Learned:
         [_record(Warp, warp) for warp in document["warps"]],
         Axes(columns, _record(Winsor, winsor), matrix),
         standards,
+        carries,
     )

@@ -4,7 +4,6 @@ import datetime as dt
 import io
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from types import TracebackType
@@ -12,6 +11,7 @@ from typing import IO, Any, Self
 
 import polars as pl
 
+from knnreg.caching import cached
 from knnreg.errors import DataError, SettingError
 from knnreg.io.atomic import replacing
 
@@ -74,7 +74,7 @@ class Results:
     def _kept(self, frame: pl.DataFrame) -> pl.DataFrame:
         return frame.select([column for column in frame if column.name not in self.dropped])
 
-    @cached_property
+    @cached
     def _types(self) -> dict[str, type[pl.DataType]]:
         """A column that was read as text becomes numbers only if that changes none of its cells."""
         patterns: dict[str, list[str]] = {}

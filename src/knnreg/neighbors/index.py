@@ -4,12 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
+from knnreg.caching import cached
 from knnreg.distance.duplicates import collapse
 from knnreg.distance.encoder import Encoder, training_row
 from knnreg.distance.pairwise import measure_for
@@ -116,12 +116,12 @@ class LocalIndex(NeighborIndex):
         graph = Graph(space, k, recall)
         return cls(encoder, training, graph, graph.recall)
 
-    @cached_property
-    def lowest(self) -> Floats:  # type: ignore[override]
+    @cached
+    def lowest(self) -> Floats:
         return self.data.targets.min(axis=1)
 
-    @cached_property
-    def summary(self) -> Summary:  # type: ignore[override]
+    @cached
+    def summary(self) -> Summary:
         return ArraySummary(self.data.values, self.data.counts)
 
     def left_out(self, size: int, seed: int, *, quick: bool = False) -> tuple[Dataset, Queries]:

@@ -1,12 +1,12 @@
 """Neighborhoods as the prediction sees them: rows, or groups of equal rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from knnreg.arrays import Array, Flags, Floats, Ints
+from knnreg.caching import cached
 from knnreg.segments import FULL, Segments
 
 
@@ -20,7 +20,7 @@ class Neighbors:
     distances: Floats
     counts: Floats | None = None  # the rows in each entry, if that is not always one
 
-    @cached_property
+    @cached
     def ties(self) -> Segments:
         """The runs of entries at one distance from one query."""
         return self.segments.runs_of(self.distances)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from knnreg.arrays import Floats
+from knnreg.caching import cached
 from knnreg.distance.encoder import Encoder
 from knnreg.distance.space import QueryPoints
 from knnreg.errors import QueryError
@@ -29,7 +29,7 @@ class Retrieval:
     answers: Answers
     progress: Progress | None
 
-    @cached_property
+    @cached
     def _barred(self) -> Floats | None:
         rule = self.queries.rule
         return None if rule is None else rule.most_barred(counted=self.question.search.counted)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
+from knnreg.caching import cached
 from knnreg.distance.duplicates import Duplicates
 from knnreg.neighbors.nearby import Batch, Nearby, Search
 from knnreg.neighbors.neighbors import Neighbors
@@ -32,7 +32,7 @@ class TrainingRows:
     data: Dataset
     duplicates: Duplicates | None
 
-    @cached_property
+    @cached
     def point_counts(self) -> Floats:
         counts, duplicates = self.data.counts, self.duplicates
         if duplicates is None:
@@ -41,7 +41,7 @@ class TrainingRows:
             return np.require(duplicates.counts, requirements="W")
         return duplicates.groups().sum(counts.take(duplicates.rows))
 
-    @cached_property
+    @cached
     def uncounted(self) -> "TrainingRows":
         """Each row once, unless its count is 0."""
         counts = self.data.counts
@@ -78,12 +78,12 @@ class TrainingRows:
             points = replace(points, ids=np.where(at_own, len(self.point_counts) + own, points.ids))
         return Nearby(_counting(points, groups.rows.counts), *groups, batch)
 
-    @cached_property
+    @cached
     def _point_of_each_row(self) -> Ints:
         assert self.duplicates is not None
         return self.duplicates.point_of_each_row()
 
-    @cached_property
+    @cached
     def _groups(self) -> Groups:
         assert self.duplicates is not None
         segments = self.duplicates.groups()
@@ -93,7 +93,7 @@ class TrainingRows:
         rows = Dataset(data.schema, None, targets, counts=self.point_counts, exposure=exposure)
         return Groups(rows, self.duplicates.rows.take(segments.starts))
 
-    @cached_property
+    @cached
     def _groups_without_each(self) -> Groups:
         """The groups; then, for each row, the group of the other rows at its point."""
         assert self.duplicates is not None

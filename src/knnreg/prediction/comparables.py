@@ -1,7 +1,7 @@
 """A query's comparables: its neighbors, their weights and their adjusted targets."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,9 +26,10 @@ class Comparables(NamedTuple):
     weights: Floats | None  # relative; None if all are alike
     targets: Floats  # adjusted, if the model does so
     adjusted: Adjusted | None = None  # how
-    limits: tuple[float, float] | None = None  # to which an adjusted result is held
+    limits: tuple[Any, Any] | None = None  # to which an adjusted result is held
     mixed: tuple[Surfaced, Floats] | None = None  # a surface, and its part in each weight
     median: bool = False  # in place of the mean
+    at_edge: Floats | None = None  # the targets before a trend carried them past the training range
 
     def average(self, values: Floats) -> Floats:
         return weighted_mean(self.neighbors.segments, values, self.weights)
@@ -42,7 +43,7 @@ class Comparables(NamedTuple):
 
     def quantiles(self, shares: Floats) -> Floats:
         found = weighted_quantiles(self.neighbors.segments, self.targets, self.weights, shares)
-        return found if self.limits is None else np.clip(found, *self.limits)
+        return found if self.limits is None else np.clip(found.T, *self.limits).T
 
     def deviation(self) -> Floats:
         """Of the population: the weights divide, with no correction for their number."""
@@ -71,13 +72,18 @@ def compare(
         surface = adjuster.adjust.surface
         for each in zip(*by_target, strict=True):
             for target, (adjusted, link) in enumerate(zip(each, links, strict=True)):
-                limits = link.low, link.high
+                carried = differences.carried(target)
+                limits = differences.limits(target, carried)
                 comparables = Comparables(
                     neighbors, weights, adjusted.targets, adjusted, limits, median=median
                 )
                 if surface is not None:
                     surfaced = differences.by_surface[target]
                     comparables = _mixed(comparables, nearby.neighbors, surfaced, surface.share)
+                if carried is not None:
+                    at_edge, segments = comparables.targets, comparables.neighbors.segments
+                    moved = link.moved(at_edge, segments.spread(carried))
+                    comparables = comparables._replace(targets=moved, at_edge=at_edge)
                 yield comparables
 
 

@@ -13,9 +13,16 @@ from knnreg.model import Model
 from knnreg.neighbors.index import NeighborIndex
 from knnreg.render.document import Block, Grid, Heading, Paragraph
 from knnreg.tuning.assessment import Assessment
+from knnreg.tuning.scores import GAMMA, POISSON
 from knnreg.tuning.tuner import Tuned
 
-MEASURES = {"neg_mean_squared_error": "RMSE", "neg_mean_absolute_error": "MAE", "r2": "R²"}
+MEASURES = {
+    "neg_mean_squared_error": "RMSE",
+    "neg_mean_absolute_error": "MAE",
+    "r2": "R²",
+    POISSON: "Poisson deviance",
+    GAMMA: "gamma deviance",
+}
 MOST_WEIGHTS = 15
 
 
@@ -38,7 +45,7 @@ def error_by_k(tuned: Tuned) -> Curve:
     alike.sort(key=lambda each: each.settings["n_neighbors"])
     values, errors = np.array([[each.mean, each.error] for each in alike]).T
     measure = MEASURES.get(tuned.scoring, tuned.scoring)
-    if measure in ("RMSE", "MAE"):
+    if tuned.scoring.startswith("neg_"):
         values = np.abs(values)
     if measure == "RMSE":  # the error of a square root, to first order
         values = np.sqrt(values)

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
+from knnreg.caching import cached
 from knnreg.distance.minkowski import EPS
 from knnreg.distance.rounding import Tolerance, reach
 from knnreg.distance.space import QueryPoints
@@ -41,15 +41,15 @@ class SparseSearch:
     def typical_entries(self) -> float:
         return 1 + self.points.nnz / self.points.shape[0]
 
-    @cached_property
+    @cached
     def most_entries(self) -> int:
         return int(np.diff(self.points.indptr).max())
 
-    @cached_property
+    @cached
     def whole(self) -> bool:
         return bool((self.points.data == np.floor(self.points.data)).all())
 
-    @cached_property
+    @cached
     def screen(self) -> Callable[[Sparse, Quota, Tolerance], Pairs]:
         from knnreg.search.kernels.sparse import Compressed, partial_totals
 

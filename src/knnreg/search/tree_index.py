@@ -1,12 +1,12 @@
 """Builds the index that the tree searches and the scan share."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from knnreg.arrays import Floats, Ints
+from knnreg.caching import cached
 from knnreg.distance.minkowski import CATEGORY
 from knnreg.distance.space import QueryPoints
 from knnreg.search import screening
@@ -63,7 +63,7 @@ class TreeIndex:
             )
         return tree, probes
 
-    @cached_property
+    @cached
     def panels(self) -> Panels:
         coordinates, blocks = self.tree.blocks.coordinates, len(self.tree.blocks.used)
         boxes = np.empty((-(-blocks // PANEL), coordinates.shape[1], 2), self.precision)

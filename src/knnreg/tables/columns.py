@@ -3,12 +3,12 @@
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from knnreg.arrays import Array, Floats
+from knnreg.caching import cached
 from knnreg.errors import listing, quoted
 from knnreg.tables import times
 from knnreg.tables.cells import Cells, Coded, coded, is_missing
@@ -29,11 +29,11 @@ class Column:
     levels: tuple[Hashable, ...] = field(default=(), repr=False)  # a level's code is its position
     origin: int = 0  # of times, in microseconds from 1970
 
-    @cached_property
+    @cached
     def _codes(self) -> dict[Hashable, float]:
         return {level: float(code) for code, level in enumerate(self.levels)}
 
-    @cached_property
+    @cached
     def _holds_text(self) -> set[bool]:
         return {isinstance(level, str) for level in self.levels}
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from knnreg.arrays import Array, Flags, Floats, Ints
+from knnreg.caching import cached
 from knnreg.errors import DataError, counted
 from knnreg.tables.frames import is_from
 from knnreg.tables.order import column_order, row_order, with_sorted_levels
@@ -79,7 +79,7 @@ class Dataset:
         counts = self.counts
         return 1 if counts is None else max(1, int(min(counts[counts > 0].mean(), 2**40)))
 
-    @cached_property
+    @cached
     def order(self) -> Ints:
         """The rows, in an order that does not depend on the one that they came in."""
         weights = [each for each in (self.counts, self.exposure) if each is not None]

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from knnreg.arrays import Array, Floats, Index
+from knnreg.caching import cached
 from knnreg.errors import DataError, DataTypeError, SettingError, listing, quoted
 from knnreg.tables.columns import NUMBERS, Column, infer_column
 from knnreg.tables.numbers import CellError, are_exact, stack
@@ -43,7 +43,7 @@ class Schema:
     def __len__(self) -> int:
         return len(self.columns)
 
-    @cached_property
+    @cached
     def kinds(self) -> set[str]:
         if isinstance(self.columns, AllNumbers):
             return {"number"}

@@ -14,7 +14,7 @@ from knnreg.adjustment.learned import Learned
 from knnreg.arrays import Floats
 from knnreg.errors import DataError, KnnregError
 from knnreg.intervals.conformal import CALIBRATION_ROWS, Calibration
-from knnreg.intervals.gaps import worths_of
+from knnreg.intervals.unknowns import worths_of
 from knnreg.intervals.widths import PREDICTION
 from knnreg.model import Model
 from knnreg.neighbors.statistics import weighted_median

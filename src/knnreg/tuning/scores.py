@@ -9,12 +9,40 @@ from knnreg.arrays import Floats
 from knnreg.errors import DataError
 from knnreg.tables.dataset import Dataset
 
-# From the errors, with shape (rows, candidates, targets), and the targets' variances to each row's
-# part in the score.
-ROW_SCORES: dict[str, Callable[[Floats, Floats], Floats]] = {
-    "neg_mean_squared_error": lambda errors, _: -(errors * errors),
-    "neg_mean_absolute_error": lambda errors, _: -np.abs(errors),
-    "r2": lambda errors, variances: 1 - errors * errors / np.where(variances > 0, variances, 1),
+FLOOR = 0.01  # of the mean target, for a prediction that a deviance needs to be above 0
+
+
+def _r2(predicted: Floats, actual: Floats, shares: Floats) -> Floats:
+    variances = shares @ np.square(actual[:, 0] - shares @ actual[:, 0])
+    return 1 - np.square(predicted - actual) / np.where(variances > 0, variances, 1)
+
+
+def _ratios(predicted: Floats, actual: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """Predictions above 0, and the targets over them."""
+    least = np.maximum(FLOOR * (shares @ actual[:, 0]), 1e-300)
+    predicted = np.where(predicted > 0, predicted, least)
+    return predicted, actual / predicted
+
+
+def _poisson(predicted: Floats, actual: Floats, shares: Floats) -> Floats:
+    predicted, ratios = _ratios(predicted, actual, shares)
+    return -2 * (actual * np.log(np.where(ratios > 0, ratios, 1)) - actual + predicted)
+
+
+def _gamma(predicted: Floats, actual: Floats, shares: Floats) -> Floats:
+    _, ratios = _ratios(predicted, actual, shares)
+    return -2 * (ratios - np.log(ratios) - 1)
+
+
+POISSON, GAMMA = "neg_mean_poisson_deviance", "neg_mean_gamma_deviance"
+# Each row's part in the score, from the predictions, with shape (rows, candidates, targets), the
+# actual targets, (rows, 1, targets), and each row's share of the weight.
+ROW_SCORES: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
+    "neg_mean_squared_error": lambda predicted, actual, _: -np.square(predicted - actual),
+    "neg_mean_absolute_error": lambda predicted, actual, _: -np.abs(predicted - actual),
+    "r2": _r2,
+    POISSON: _poisson,
+    GAMMA: _gamma,
 }
 
 Scoring = str | Callable[[Dataset, Floats], float]
@@ -53,6 +81,14 @@ def score(scoring: Scoring, tests: Sequence[Dataset], predictions: Sequence[Floa
     return Scores(np.array(by_fold), np.mean(by_fold, axis=0), deviations, errors)
 
 
+def check_targets(scoring: Scoring, data: Dataset) -> None:
+    least = float(data.weighted.targets.min())
+    if scoring == POISSON and least < 0:
+        raise DataError(f"Poisson deviance needs targets of 0 or more, and the least is {least:g}.")
+    if scoring == GAMMA and least <= 0:
+        raise DataError(f"Gamma deviance needs targets above 0, and the least is {least:g}.")
+
+
 def to_one_unit(targets: Floats) -> Floats:
     """Factors that give every target the deviation of the one that has the largest."""
     sizes = np.abs(targets).max(axis=1, keepdims=True) + 1e-300
@@ -64,8 +100,7 @@ def _by_row(name: str, test: Dataset, predicted: Floats) -> tuple[Floats, Floats
     shares = np.ones(len(test)) if test.masses is None else test.masses
     shares, targets = shares / shares.sum(), test.targets.T
     with np.errstate(over="ignore", invalid="ignore"):
-        variances = shares @ np.square(targets - shares @ targets)
-        parts = ROW_SCORES[name](predicted - targets[:, None], variances)
+        parts = ROW_SCORES[name](predicted, targets[:, None], shares)
         parts = parts[..., 0] if parts.shape[2] == 1 else parts.mean(axis=2)
         means = np.einsum("i,ij->j", shares, parts)
         parts -= means

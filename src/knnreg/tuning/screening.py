@@ -1,9 +1,12 @@
 """Finds what would mislead tuning in an everyday table: copied rows, and a mistyped target."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from knnreg.adjustment.link import Link
+from knnreg.adjustment.trend import fit_trends
 from knnreg.arrays import Floats, Ints
 from knnreg.distance.duplicates import collapse
 from knnreg.tables.dataset import Dataset
@@ -16,6 +19,8 @@ UNANIMOUS = 0.8  # of the pairs with equal predictors, whose targets are equal t
 
 MOST_WILD, TAIL = 3, 20  # rows; and those after them, which show how heavy the tail is
 LEAP, UNUSUAL = 3, 6  # a wild target is this many times the next, and this many usual steps above
+GROSS = 5  # a wild residual is this many times off, or this many deviations of the target
+FIRST_LOOK, SECOND_LOOK = 500, 5000  # rows that a trend is fitted to, to show a wild target
 
 
 def copy_groups(data: Dataset) -> Ints | None:
@@ -46,38 +51,83 @@ def _agreement(codes: Ints) -> float:
 
 
 def wild_rows(data: Dataset) -> Ints:
-    """The few rows whose targets lie far beyond what even the tail of the others leads to.
+    """The few rows whose targets are far beyond all the others, or far from what is expected."""
+    rows = np.arange(len(data)) if data.masses is None else np.flatnonzero(data.masses)
+    if len(rows) < FEWEST_ROWS:
+        return rows[:0]
+    data, wild = data.weighted, []
+    for targets in data.targets:
+        wild += _leaping(np.abs(targets / 2 - np.median(targets) / 2)).tolist()
+        if not is_sparse(data.values) and data.values.shape[1] < len(data):
+            wild += _far_from_expected(replace(data, targets=targets[None])).tolist()
+    wild = sorted(set(wild))
+    return rows[[row for row in wild if not _explained(data, row, wild)]]
+
+
+def _leaping(sizes: Floats) -> Ints:
+    """The few largest sizes, if they lie far beyond what even the tail of the others leads to.
 
     In a Pareto tail, the i-th step down between logarithms, times i, has the same exponential
     distribution for every i. So a real heavy tail needs a far longer leap than a light one does.
     """
-    rows, wild = np.arange(len(data)) if data.masses is None else np.flatnonzero(data.masses), []
-    for targets in data.targets[:, rows] if len(rows) >= FEWEST_ROWS else ():
-        sizes = np.abs(targets / 2 - np.median(targets) / 2)
-        tail = min(TAIL, len(rows) // 4)
-        top = np.argpartition(-sizes, MOST_WILD + tail)[: MOST_WILD + tail + 1]
-        top = top[np.argsort(-sizes[top])]
-        if not sizes[top[-1]]:
-            continue  # a target that is nearly always the same has no tail to judge by
-        least = LEAP if len(np.unique(sizes[top])) > tail / 2 else LEAP**2  # ties hide the steps
-        leaps = -np.diff(np.log(sizes[top]))
-        for count in range(MOST_WILD, 0, -1):
-            usual = np.mean(leaps[count : count + tail] * np.arange(1, tail + 1))
-            if leaps[count - 1] > max(np.log(least), UNUSUAL * usual):
-                wild += [row for row in rows[top[:count]] if not _explained(data, row)]
-                break
-    return np.unique(np.array(wild, int))
+    tail = min(TAIL, len(sizes) // 4)
+    top = np.argpartition(-sizes, MOST_WILD + tail)[: MOST_WILD + tail + 1]
+    top = top[np.argsort(-sizes[top])]
+    if not sizes[top[-1]]:
+        return top[:0]  # a target that is nearly always the same has no tail to judge by
+    least = LEAP if len(np.unique(sizes[top])) > tail / 2 else LEAP**2  # ties hide the steps
+    leaps = -np.diff(np.log(sizes[top]))
+    for count in range(MOST_WILD, 0, -1):
+        usual = np.mean(leaps[count : count + tail] * np.arange(1, tail + 1))
+        if leaps[count - 1] > max(np.log(least), UNUSUAL * usual):
+            return top[:count]
+    return top[:0]
 
 
-def _explained(data: Dataset, row: int) -> bool:
-    """A row that leaps as far in some predictor, or in its exposure, may well be real."""
+def _far_from_expected(data: Dataset) -> Ints:
+    """A wild row bends the trend for the rows near it, so suspects are tried again without it."""
+    misses = _misses(data, FIRST_LOOK, np.empty(0, int))
+    top = np.argsort(-misses)[:MOST_WILD]
+    suspects = top[misses[top] > GROSS]
+    if not len(suspects) or misses[top[0]] < LEAP * np.partition(misses, -TAIL // 2)[-TAIL // 2]:
+        return top[:0]
+    misses = _misses(data, SECOND_LOOK, suspects)
+    found = np.intersect1d(_leaping(misses), suspects)
+    return found[misses[found] > GROSS]
+
+
+def _misses(data: Dataset, rows: int, suspects: Ints) -> Floats:
+    """How far each target is from the trend: as a ratio if all are positive, else in deviations."""
+    (targets,) = data.targets
+    taught = np.setdiff1d(data.sample(rows, np.random.default_rng(0)), suspects)
+    power = 0.0 if targets.min() > 0 else 1.0
+    some = data.take(taught)
+    if power:  # a wild target would swamp the others
+        ends = np.sort(some.targets[0])[[MOST_WILD, -MOST_WILD - 1]]
+        some = replace(some, targets=np.clip(some.targets, *ends))
+    (trend,) = fit_trends(some, np.full(len(data.schema), np.inf), [power], ())
+    linked = Link(*trend.link[:3], -np.inf, np.inf).forward(targets)
+    residuals = np.abs(linked - trend.estimates(data.values))
+    if power:
+        return residuals / (trend.link.forward(some.targets[0]).std() or np.inf)
+    return np.expm1(np.minimum(residuals, 100))
+
+
+def _explained(data: Dataset, row: int, wild: list[int]) -> bool:
+    """A row may well be real if it leaps as far in some predictor or in its exposure, or if it
+    shares a level with other wild rows alone.
+    """
     if data.exposure is not None and data.exposure[row] * LEAP**2 < np.median(data.exposure):
         return True
     if is_sparse(data.values):
         return False
     for kind, column in zip(data.schema.columns, data.values.T, strict=True):
         present = column[~np.isnan(column)]
-        if kind.kind != "category" and len(present) > TAIL:
+        if kind.kind == "category":
+            alike = np.flatnonzero(column == column[row])
+            if len(alike) > 1 and np.isin(alike, wild).all():
+                return True
+        elif len(present) > TAIL:
             middle = np.median(present)
             others = np.partition(np.abs(present - middle), -MOST_WILD - 1)[-MOST_WILD - 1]
             if others and abs(column[row] - middle) > LEAP * others:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knnreg.adjustment.adjust import Adjust
 from knnreg.adjustment.blas import one_blas_thread
 from knnreg.adjustment.learned import Learned, learn
 from knnreg.adjustment.surface import MOST_NEIGHBORS
@@ -22,7 +23,7 @@ from knnreg.tuning.distance import ROUNDS, learn_distance
 from knnreg.tuning.folds import Fold, Splits, make_folds, sampled
 from knnreg.tuning.grid import Grid
 from knnreg.tuning.plan import Plan
-from knnreg.tuning.scores import Scores, score, to_one_unit
+from knnreg.tuning.scores import FLOOR, GAMMA, POISSON, Scores, score, to_one_unit
 from knnreg.tuning.surface import SAMPLE, by_surface, learn_surface
 
 TEXTBOOK_KS = (*range(1, 21), 22, 25, 28, 32, 36, 40, 45, 50)
@@ -30,6 +31,7 @@ TEXTBOOK_SCHEMES = ("uniform", "distance")
 LEARNED_KS = (4, 8, 16, 32, 64, 128)
 LEARNED_SCHEMES = ("cubic", "triangular", "distance")
 RIDGES = (1e-4, 0.01, 0.06, 0.3, 2.0)
+LIMIT = 3.0  # residual deviations
 FEWEST_TO_LEARN = 30  # training rows
 WORTH_IT = 0.05  # the gain that a surface must bring, in standard errors
 MOST_PAIRS = 50_000_000  # of a validation row and a neighbor, to which the range of k may grow
@@ -94,9 +96,11 @@ def select(data: Dataset, plan: Plan, splits: Splits, tick: Callable[[], None]) 
                 settings = learn_distance(kept, by_fold, settings, random, tick)
             validations = _validations(folds, settings, by_fold)
             selector.try_learned(_learned_grid(plan, settings), validations)
+            selector.try_limit(validations)
             tick()
             if fewest >= FEWEST_FOR_SURFACES and len(data.targets) <= MOST_SURFACES:
                 selector.try_surface(validations, sampled(kept, SAMPLE, random), random)
+            selector.carry_textbook(settings.adjustment, learned)
             tick()
     settings, surface = selector.settings(), selector.settings().adjustment.surface
     if learned is not None and surface is not None:
@@ -133,6 +137,15 @@ def _validations(
 ) -> list[Validation]:
     models = [Model.fit(f.train, settings, each) for f, each in zip(folds, learned, strict=True)]
     return [Validation(m, f.test, f.queries(m)) for m, f in zip(models, folds, strict=True)]
+
+
+def _with_statistic(validations: Sequence[Validation], statistic: str) -> list[Validation]:
+    return [each._replace(model=each.model.restated(statistic=statistic)) for each in validations]
+
+
+def _alike(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
+    """Whether two candidates differ only in k."""
+    return ours | {"n_neighbors": 0} == theirs | {"n_neighbors": 0}
 
 
 def _suited(settings: Settings, data: Dataset) -> Settings:
@@ -189,13 +202,35 @@ class _Selector:
         adjusts = [adjust for adjust in grid.adjusts if adjust.linear in ridges]
         return self.try_grid(grid._replace(schemes=grid.schemes[1:], adjusts=adjusts), validations)
 
+    def try_limit(self, validations: Sequence[Validation]) -> None:
+        """Under a root or a logarithm large adjustments compound, so try leveling them off."""
+        best = max((each for each, _ in self.learning), key=lambda each: each.mean).settings
+        adjust = Adjust.of(best["adjust"])
+        if not adjust.additive or np.min(adjust.power) == 1:
+            return
+        ks = {
+            each.settings["n_neighbors"]
+            for each, _ in self.learning
+            if _alike(each.settings, best) and each.settings["n_neighbors"] <= best["n_neighbors"]
+        }
+        grid = Grid(sorted(ks), [best["weights"]], [adjust._replace(limit=LIMIT)])
+        statistic = best.get("statistic", self.plan.base.statistic)
+        self.results += self._score(grid, _with_statistic(validations, statistic))
+
+    def carry_textbook(self, adjust: Adjust, learned: Learned) -> None:
+        """Validation has no rows beyond the range, so a textbook rule may win where a trend goes
+        on. Then it is carried on all the same, and its predictions keep any floor.
+        """
+        best = self.results[self.best()].settings
+        carried = any(carry.slopes.any() for carry in learned.carries)
+        if "adjust" not in best and (carried or adjust.floor):
+            own = {"adjust": adjust._replace(additive=0.0).setting()}
+            alike = [each for each in self.results if _alike(each.settings, best)]
+            self.results[:0] = [each._replace(settings=each.settings | own) for each in alike]
+
     def try_grid(self, grid: Grid, validations: Sequence[Validation]) -> None:
         for statistic in self.plan.statistics:
-            restated = [
-                each._replace(model=each.model.restated(statistic=statistic))
-                for each in validations
-            ]
-            self._try_ks(grid, restated)
+            self._try_ks(grid, _with_statistic(validations, statistic))
 
     def _try_ks(self, grid: Grid, validations: Sequence[Validation]) -> None:
         """Where the range of k is ours to choose, it grows while the best lies at its edge."""
@@ -280,19 +315,21 @@ class _Selector:
         needed = max(each.mean for each in self.results) + WORTH_IT * scores.error[i]
         if not scores.mean[i] > needed:
             return
-        adjust = {"power": models[0].settings.adjustment.power} | best.settings.get("adjust", {})
+        adjust = dict(best.settings["adjust"])
         adjust["surface"] = surface._replace(share=float(SHARES[i])).setting()
-        seconds, any_k = time.perf_counter() - start, {"n_neighbors": 0}
+        seconds = time.perf_counter() - start
         for result, predictions in self.learning:
             within = not self.plan.ks or result.settings["n_neighbors"] >= rows
-            if within and result.settings | any_k == best.settings | any_k:
+            if within and _alike(result.settings, best.settings):
                 own = result.settings | {"adjust": adjust}
                 self.results.append(Result.of(own, scored(predictions, SHARES[[i]]), 0, seconds))
 
 
 def _learning(plan: Plan, textbook: Settings) -> Settings:
     """The settings to learn under. The distance is learned unless the user has shaped it."""
-    settings, recipe = replace(textbook, adjust={"additive": 1.0}), textbook.recipe
+    floor = FLOOR if plan.scoring in (POISSON, GAMMA) else None
+    adjust = Adjust(additive=1.0, carry=True, floor=floor)
+    settings, recipe = replace(textbook, adjust=adjust.setting()), textbook.recipe
     shaped = textbook.column_weights is not None or textbook.metric_params
     if shaped or textbook.algorithm == "hnsw" or not 1 <= textbook.power <= 4:
         return settings
@@ -309,7 +346,7 @@ def _learn(
     whole = learn(data, settings, settings.adjustment)
     powers = [link.power for link in whole.links]
     power = powers[0] if len(powers) == 1 else powers
-    settings = replace(settings, adjust={"additive": 1.0, "power": power})
+    settings = replace(settings, adjust=settings.adjust | {"power": power})
     by_fold = [
         whole if fold.train is data else learn(fold.train, settings, settings.adjustment)
         for fold in folds

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from knnreg.adjustment.adjust import Adjust
 from knnreg.adjustment.adjuster import Adjuster, Differences
 from knnreg.adjustment.inputs import Inputs, Layout
 from knnreg.adjustment.surface import (
@@ -85,7 +84,7 @@ def _start(layout: Layout, promise: Floats, random: np.random.Generator) -> Shap
 def _adjuster(model: Model, surface: Surface) -> Adjuster:
     assert model.learned is not None
     learned = model.learned.for_surface(model.data, surface)
-    return Adjuster(model.data, learned, Adjust(surface=surface))
+    return Adjuster(model.data, learned, model.settings.adjustment._replace(surface=surface))
 
 
 def by_surface(model: Model, queries: Queries, surface: Surface) -> Floats:
@@ -93,11 +92,12 @@ def by_surface(model: Model, queries: Queries, surface: Surface) -> Floats:
     adjuster = _adjuster(model, surface)
 
     def read(nearby: Nearby) -> tuple[Floats]:
-        means = []
-        for each, link in zip(
-            Differences(adjuster, nearby).by_surface, adjuster.learned.links, strict=True
-        ):
-            mean = np.clip((each.weights * each.targets).sum(axis=1), link.low, link.high)
+        differences, means = Differences(adjuster, nearby), []
+        for target, each in enumerate(differences.by_surface):
+            mean, carried = (each.weights * each.targets).sum(axis=1), differences.carried(target)
+            if carried is not None:
+                mean = adjuster.learned.links[target].moved(mean, carried)
+            mean = np.clip(mean, *differences.limits(target, carried))
             means.append(np.where(each.weights.any(axis=1), mean, np.nan))
         return (np.transpose(means),)
 

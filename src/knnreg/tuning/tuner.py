@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from knnreg.adjustment.learned import learn
+from knnreg.caching import cached
 from knnreg.distance.meridian import in_one_piece
 from knnreg.errors import DataError, KnnregError
 from knnreg.intervals.conformal import Calibration
@@ -26,10 +27,13 @@ from knnreg.tuning.assessment import (
 )
 from knnreg.tuning.folds import Split, Splits
 from knnreg.tuning.plan import Plan
+from knnreg.tuning.scores import check_targets
 from knnreg.tuning.screening import wild_rows
 from knnreg.tuning.selection import Result, select, select_k
 
-SET_ASIDE = "its target is far beyond all the others, as if mistyped, so the row is left out"
+SET_ASIDE = (
+    "its target is far from all that the others suggest, as if mistyped, so the row is left out"
+)
 
 
 @dataclass
@@ -43,7 +47,7 @@ class Tuned:
     assess: Callable[[], Assessment] | Assessment | None
     set_aside: Sequence[int] = ()  # rows that were given no weight for their wild targets
 
-    @cached_property
+    @cached
     def model(self) -> Model:
         return replace(self.chosen, held_out=self._calibration if self.assess else None)
 
@@ -80,6 +84,7 @@ def tune(
         settings, _, results, best = select_k(rows, plan)
         return Tuned(Model(settings, rows), results, best, scoring, None)
     rows.require_weight()
+    check_targets(plan.scoring, rows)
     wild = wild_rows(rows).tolist() if plan.learn else []
     data = _prepared(rows, plan, wild)
     table = Arrangement.of(data, plan, splits)
