@@ -163,6 +163,7 @@ def test_copies_and_ties_never_fail_a_solve(tuned, copies):
     y *= random.uniform(0.9, 1.1, len(y))
     stated = clone(tuned.best_estimator_)
     stated.adjust["surface"]["shapes"][0]["constants"][4:7] = -90, 0, 0
+    stated.adjust["carry"] = False  # so that the range of the targets holds
     queries = pd.concat([X[:20], hills(20, 5)[0].round()])
     found = clone(stated).fit(X, y).predict(queries)
     assert ((y.min() <= found) & (found <= y.max())).all()

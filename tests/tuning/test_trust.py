@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import mean_gamma_deviance, mean_poisson_deviance
 
 from knnreg import KNeighborsRegressor
 from knnreg import KNeighborsRegressorCV as Tuned
@@ -139,3 +140,59 @@ def test_a_gap_in_a_column_that_acts_only_with_another_widens_the_interval():
     X = random.uniform(-1, 1, (1200, 3))
     y = X[:, 0] * X[:, 1] + random.normal(size=1200) / 20
     assert covered(Tuned().fit(X[:600], y[:600]), X[600:] * [np.nan, 1, 1], y[600:]) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        (4000, {}),
+        (300, {"cv": 3, "cyclic": {"Age": 80}, "column_weights": {"Area": 3}}),
+        (300, {"learn": False, "max_queries": 100}),
+    ],
+    ids=["default", "folds", "textbook"],
+)
+def test_the_order_of_rows_and_columns_changes_nothing(rows, options):
+    random = np.random.default_rng(0)
+    (X, y), (queries, _) = houses(random, rows), houses(random, 200)
+    order = y.argsort()
+    one, other = Tuned(**options).fit(X, y), Tuned(**options).fit(X.iloc[order, ::-1], y[order])
+    for method in ("predict", "predict_interval"):
+        np.testing.assert_allclose(*(getattr(each, method)(queries) for each in (one, other)), 1e-6)
+
+
+def test_a_stated_model_calibrates_on_the_same_rows_in_any_order():
+    X, y = houses(np.random.default_rng(0), 12_000)
+    one = KNeighborsRegressor(adjust="both").fit(X, y)
+    other = KNeighborsRegressor(adjust="both").fit(X.iloc[::-1, ::-1], y[::-1])
+    np.testing.assert_allclose(one.predict_interval(X[:50]), other.predict_interval(X[:50]), 1e-6)
+
+
+@pytest.mark.parametrize("factor", [0.01, 10])
+def test_a_typo_is_found_by_how_far_it_is_from_what_is_expected(factor):
+    X, y = houses(np.random.default_rng(0), 90)
+    row = y.argmin()
+    y[row] *= factor
+    with pytest.warns(UserWarning, match=f"Row {row}: .* mistyped"):
+        Tuned().fit(X, y)
+
+
+def test_dear_rows_with_a_level_of_their_own_are_no_typos():
+    X, y = houses(np.random.default_rng(0), 90)
+    X.loc[:2, "District"], y[:3] = "Palace", y[:3] * 30
+    assert Tuned().fit(X, y).predict(X[:1]) > 10 * np.median(y)
+
+
+@pytest.mark.parametrize("name", ["poisson", "gamma"])
+def test_tuning_for_a_deviance_beats_the_mean(name):
+    random = np.random.default_rng(0)
+    X = random.uniform(size=(2500, 3))
+    means = np.exp(5 * X[:, 0] - 4)
+    y, deviance = random.gamma(2, means / 2), mean_gamma_deviance
+    if name == "poisson":
+        y, deviance = random.poisson(means), mean_poisson_deviance
+    model = Tuned(scoring=f"neg_mean_{name}_deviance").fit(X[:500], y[:500])
+    found = deviance(y[500:], model.predict(X[500:]))  # which refuses a prediction of 0
+    assert found < 1.1 * deviance(y[500:], means[500:])
+    assert -model.best_score_ == pytest.approx(found, rel=0.2)
+    with pytest.raises(ValueError, match="deviance needs targets"):
+        model.fit(X, y - 1)

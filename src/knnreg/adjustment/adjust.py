@@ -18,7 +18,7 @@ class Adjust(NamedTuple):
     linear: float | None = None  # the ridge of the local slopes; None for no slopes
     power: Any = None  # of the link, or one for each target; None to choose it
     surface: Surface | None = None
-    limit: float | None = None  # residual deviations, near which the trend's differences level off
+    limit: float | None = None  # residual deviations, to which the trend's differences are held
     carry: bool = False  # trends go on past the training range, where held-out rows bear that out
     floor: float | None = None  # no prediction is below this share of the least or the mean target
 

@@ -70,7 +70,8 @@ class Adjuster:
         """The share that is applied of each of these differences of the trend."""
         if adjust.limit is None:
             return adjust.additive
-        return adjust.additive / np.hypot(1, differences / (adjust.limit * self.deviations[target]))
+        limit = adjust.limit * self.deviations[target]
+        return adjust.additive / np.maximum(np.abs(differences) / limit, 1)
 
     @cached
     def positions(self) -> Floats:

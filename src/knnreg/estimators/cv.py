@@ -50,7 +50,8 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         With `groups`, "loo" means five folds, and no group is in two folds. Without, copied
         rows are grouped in this way.
     scoring : str or scorer, default="neg_mean_squared_error"
-        Any of scikit-learn's that needs only the targets and the predictions.
+        Any of scikit-learn's that needs only the targets and the predictions, such as
+        "neg_mean_absolute_error" or "neg_mean_poisson_deviance".
     learn : bool, default=True
         Also try a learned distance, adjusted neighbors and local surfaces, and keep them if they
         score better.

@@ -54,7 +54,7 @@ class KNeighborsRegressor(KNearestMixin, StatedRegressor):
     adjust : {None, "linear", "additive", "both"} or dict, default=None
         Adjusts each neighbor's target for how it differs from the query: by slopes fitted among
         the neighbors, by an additive model of the whole table, or by both. A dict, as in a tuned
-        model's `best_params_`, may hold a local surface too.
+        model's `best_params_`, may hold a local surface too, and carry trends past the range.
     recall : float, default=0.95
         For "hnsw", the share of the true neighbors to find.
     unexposed : {"keep", "drop"}, default="keep"

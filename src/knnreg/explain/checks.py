@@ -101,11 +101,12 @@ def _position_checks(explanation: Working) -> Iterator[Check]:
                 "above it."
             )
         outside = verdict.endswith("range")
-        text += (
-            " An average of neighbors cannot extrapolate."
-            if outside
-            else " Where they lie mostly on one side, a trend biases their average."
-        )
+        if not outside:
+            text += " Where they lie mostly on one side, a trend biases their average."
+        elif explanation.settings.adjustment.carry:
+            text += " A trend is carried on there only if held-out rows bore it out."
+        else:
+            text += " An average of neighbors cannot extrapolate."
         yield Check("outside" if outside else "boundary", outside or len(positions) < 6, text)
 
 

@@ -24,7 +24,7 @@ from knnreg.tables.dataset import Dataset, join
 from knnreg.tuning.folds import Fold, Split, Splits, make_folds, part_of, pooled, shuffled, within
 from knnreg.tuning.plan import Plan
 from knnreg.tuning.scores import score
-from knnreg.tuning.selection import Selection, select
+from knnreg.tuning.selection import Selection
 
 SPARES_ROWS = 5000  # a table this large can spare a fifth, up to MOST_HELD, from its one tuning
 MOST_HELD = 2000
@@ -83,7 +83,7 @@ def outer_splits(data: Dataset, plan: Plan, splits: Splits) -> list[Split]:
 
 
 def try_without(
-    data: Dataset, plan: Plan, splits: Splits, split: Split, tick: Callable[[], None]
+    data: Dataset, plan: Plan, splits: Splits, split: Split, choose: Callable[..., Selection]
 ) -> Trial | KnnregError:
     """A part of a table may be unfit for tuning where the whole is not."""
     distances, inner = plan.reading().distances, within(splits, split.train, len(data))
@@ -92,7 +92,7 @@ def try_without(
     split = Split(split.train, split.test[some])
     try:
         train.require_weight()
-        selection = select(train, _fitting(plan, train, inner), inner, tick)
+        selection = choose(train, _fitting(plan, train, inner), inner)
         fold = _held_out(data, split, splits, distances=distances)
         tuned = plain = _predict(fold, selection.settings, selection.learned)
         if selection.learned is not None:

@@ -15,6 +15,7 @@ from knnreg.tables.table import is_sparse
 FEWEST_ROWS = 30
 COPIED = 0.1  # of the rows; fewer copies move an error little, and grouped folds are slower
 BEYOND_CHANCE = 10  # times the pairs of equal rows that chance would give
+PASTED = 0.7  # of the different rows; chance would not repeat so many equally often
 UNANIMOUS = 0.8  # of the pairs with equal predictors, whose targets are equal too
 
 MOST_WILD, TAIL = 3, 20  # rows; and those after them, which show how heavy the tail is
@@ -30,6 +31,9 @@ def copy_groups(data: Dataset) -> Ints | None:
     codes = _codes(np.hstack([data.values, data.targets.T]))
     if not FEWEST_ROWS / 3 <= codes.max() + 1 <= len(data) * (1 - COPIED):
         return None
+    groups_by_size = np.bincount(np.bincount(codes))
+    if groups_by_size[2:].max() > PASTED * groups_by_size.sum():
+        return codes
     whole, predictors = _agreement(codes), _agreement(_codes(data.values))
     if whole < UNANIMOUS * predictors:  # predictors repeat by chance, but do the targets?
         chance = predictors * _agreement(_codes(data.targets.T))
@@ -59,7 +63,7 @@ def wild_rows(data: Dataset) -> Ints:
     for targets in data.targets:
         wild += _leaping(np.abs(targets / 2 - np.median(targets) / 2)).tolist()
         if not is_sparse(data.values) and data.values.shape[1] < len(data):
-            wild += _far_from_expected(replace(data, targets=targets[None])).tolist()
+            wild += _far_from_expected(replace(data, targets=targets[None]))
     wild = sorted(set(wild))
     return rows[[row for row in wild if not _explained(data, row, wild)]]
 
@@ -84,22 +88,30 @@ def _leaping(sizes: Floats) -> Ints:
     return top[:0]
 
 
-def _far_from_expected(data: Dataset) -> Ints:
+def _far_from_expected(data: Dataset) -> list[int]:
     """A wild row bends the trend for the rows near it, so suspects are tried again without it."""
-    misses = _misses(data, FIRST_LOOK, np.empty(0, int))
-    top = np.argsort(-misses)[:MOST_WILD]
-    suspects = top[misses[top] > GROSS]
-    if not len(suspects) or misses[top[0]] < LEAP * np.partition(misses, -TAIL // 2)[-TAIL // 2]:
-        return top[:0]
-    misses = _misses(data, SECOND_LOOK, suspects)
-    found = np.intersect1d(_leaping(misses), suspects)
-    return found[misses[found] > GROSS]
+    suspects = []
+    for misses in _misses(data, FIRST_LOOK, []):
+        top = np.argsort(-misses)[: TAIL // 2]
+        if misses[top[0]] > LEAP * misses[top[-1]]:
+            suspects += [row for row in top[:MOST_WILD].tolist() if misses[row] > GROSS]
+    if not suspects:
+        return []
+    return [
+        row
+        for misses in _misses(data, SECOND_LOOK, suspects)
+        for row in _leaping(misses).tolist()
+        if row in suspects and misses[row] > GROSS
+    ]
 
 
-def _misses(data: Dataset, rows: int, suspects: Ints) -> Floats:
-    """How far each target is from the trend: as a ratio if all are positive, else in deviations."""
+def _misses(data: Dataset, rows: int, suspects: list[int]) -> Floats:
+    """How far each target is above the trend, and below it.
+
+    That is a ratio if all are positive, and else in deviations.
+    """
     (targets,) = data.targets
-    taught = np.setdiff1d(data.sample(rows, np.random.default_rng(0)), suspects)
+    taught = np.setdiff1d(data.sample(rows, np.random.default_rng(0)), np.array(suspects, int))
     power = 0.0 if targets.min() > 0 else 1.0
     some = data.take(taught)
     if power:  # a wild target would swamp the others
@@ -107,7 +119,7 @@ def _misses(data: Dataset, rows: int, suspects: Ints) -> Floats:
         some = replace(some, targets=np.clip(some.targets, *ends))
     (trend,) = fit_trends(some, np.full(len(data.schema), np.inf), [power], ())
     linked = Link(*trend.link[:3], -np.inf, np.inf).forward(targets)
-    residuals = np.abs(linked - trend.estimates(data.values))
+    residuals = np.maximum((linked - trend.estimates(data.values)) * [[1], [-1]], 0)
     if power:
         return residuals / (trend.link.forward(some.targets[0]).std() or np.inf)
     return np.expm1(np.minimum(residuals, 100))

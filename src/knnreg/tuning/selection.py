@@ -31,7 +31,7 @@ TEXTBOOK_SCHEMES = ("uniform", "distance")
 LEARNED_KS = (4, 8, 16, 32, 64, 128)
 LEARNED_SCHEMES = ("cubic", "triangular", "distance")
 RIDGES = (1e-4, 0.01, 0.06, 0.3, 2.0)
-LIMIT = 3.0  # residual deviations
+LIMIT, CLEARLY = 5.0, 1.5  # residual deviations, and standard errors
 FEWEST_TO_LEARN = 30  # training rows
 WORTH_IT = 0.05  # the gain that a surface must bring, in standard errors
 MOST_PAIRS = 50_000_000  # of a validation row and a neighbor, to which the range of k may grow
@@ -76,7 +76,13 @@ class Validation(NamedTuple):
     queries: Queries
 
 
-def select(data: Dataset, plan: Plan, splits: Splits, tick: Callable[[], None]) -> Selection:
+def select(
+    data: Dataset,
+    plan: Plan,
+    splits: Splits,
+    tick: Callable[[], None],
+    surface_wanted: Callable[[], bool] = lambda: True,
+) -> Selection:
     _require_rows(len(data))
     selector, random = _Selector(plan), np.random.default_rng(plan.seed)
     whole_folds = make_folds(data, splits, distances=plan.reading().distances)
@@ -98,7 +104,8 @@ def select(data: Dataset, plan: Plan, splits: Splits, tick: Callable[[], None]) 
             selector.try_learned(_learned_grid(plan, settings), validations)
             selector.try_limit(validations)
             tick()
-            if fewest >= FEWEST_FOR_SURFACES and len(data.targets) <= MOST_SURFACES:
+            possible = fewest >= FEWEST_FOR_SURFACES and len(data.targets) <= MOST_SURFACES
+            if possible and surface_wanted():
                 selector.try_surface(validations, sampled(kept, SAMPLE, random), random)
             selector.carry_textbook(settings.adjustment, learned)
             tick()
@@ -146,6 +153,11 @@ def _with_statistic(validations: Sequence[Validation], statistic: str) -> list[V
 def _alike(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
     """Whether two candidates differ only in k."""
     return ours | {"n_neighbors": 0} == theirs | {"n_neighbors": 0}
+
+
+def _unlimited(result: Result) -> bool:
+    adjust = result.settings.get("adjust", {})
+    return bool(adjust.get("additive")) and "limit" not in adjust
 
 
 def _suited(settings: Settings, data: Dataset) -> Settings:
@@ -203,19 +215,24 @@ class _Selector:
         return self.try_grid(grid._replace(schemes=grid.schemes[1:], adjusts=adjusts), validations)
 
     def try_limit(self, validations: Sequence[Validation]) -> None:
-        """Under a root or a logarithm large adjustments compound, so try leveling them off."""
-        best = max((each for each, _ in self.learning), key=lambda each: each.mean).settings
-        adjust = Adjust.of(best["adjust"])
+        """Under a root or a logarithm, adjustments compound. Validation sees too few huge ones to
+        vouch for them, so they are limited unless that is clearly worse.
+        """
+        best = max((each for each, _ in self.learning), key=lambda each: each.mean)
+        adjust, k = Adjust.of(best.settings["adjust"]), best.settings["n_neighbors"]
         if not adjust.additive or np.min(adjust.power) == 1:
             return
-        ks = {
-            each.settings["n_neighbors"]
-            for each, _ in self.learning
-            if _alike(each.settings, best) and each.settings["n_neighbors"] <= best["n_neighbors"]
-        }
-        grid = Grid(sorted(ks), [best["weights"]], [adjust._replace(limit=LIMIT)])
-        statistic = best.get("statistic", self.plan.base.statistic)
-        self.results += self._score(grid, _with_statistic(validations, statistic))
+        ks = [
+            e.settings["n_neighbors"] for e, _ in self.learning if _alike(e.settings, best.settings)
+        ]
+        ks = [each for each in ks if self.plan.ks or each <= 2 * k]
+        grid = Grid(ks, [best.settings["weights"]], [adjust._replace(limit=LIMIT)])
+        statistic = best.settings.get("statistic", self.plan.base.statistic)
+        limited = self._score(grid, _with_statistic(validations, statistic))
+        self.results += limited
+        if max(each.mean for each in limited) > best.mean - CLEARLY * best.error:
+            self.results = [each for each in self.results if not _unlimited(each)]
+            self.learning = [pair for pair in self.learning if not _unlimited(pair[0])]
 
     def carry_textbook(self, adjust: Adjust, learned: Learned) -> None:
         """Validation has no rows beyond the range, so a textbook rule may win where a trend goes

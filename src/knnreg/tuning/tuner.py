@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from knnreg.tuning.folds import Split, Splits
 from knnreg.tuning.plan import Plan
 from knnreg.tuning.scores import check_targets
 from knnreg.tuning.screening import wild_rows
-from knnreg.tuning.selection import Result, select, select_k
+from knnreg.tuning.selection import Result, Selection, select, select_k
 
 SET_ASIDE = (
     "its target is far from all that the others suggest, as if mistyped, so the row is left out"
@@ -92,10 +93,10 @@ def tune(
     if not plan.learn:
         selection, trials = whole(), []
     elif spares_rows(len(data), plan, splits):
-        trials = _run(_trials(table, tick), plan)
+        trials = _run(_trials(table, partial(select, tick=tick)), plan)
         selection = trials[0].selection if isinstance(trials[0], Trial) else whole()
     else:
-        selection, *trials = _run([whole, *_trials(table, tick)], plan)
+        selection, *trials = _whole_and_trials(table, tick)
     results, best = [table.result_as_given(each) for each in selection.results], selection.best
     settings = replace(plan.base, **results[best].settings)
     learned = None
@@ -109,9 +110,25 @@ def tune(
     return tuned
 
 
-def _trials(table: Arrangement, tick: Callable[[], None]) -> list[Callable[[], Any]]:
+def _whole_and_trials(table: Arrangement, tick: Callable[[], None]) -> list[Any]:
+    """A surface is most of the work, so the trials fit one only if the whole table keeps one."""
+    decided, surfaces = Event(), []
+
+    def whole() -> Selection:
+        try:
+            selection = select(table.data, table.plan, table.splits, tick)
+            surfaces.append(selection.settings.adjustment.surface)
+        finally:
+            decided.set()
+        return selection
+
+    choose = partial(select, tick=tick, surface_wanted=lambda: decided.wait() and any(surfaces))
+    return _run([whole, *_trials(table, choose)], table.plan)
+
+
+def _trials(table: Arrangement, choose: Callable[..., Selection]) -> list[Callable[[], Any]]:
     def trial(split: Split) -> Trial | KnnregError:
-        tried = try_without(table.data, table.plan, table.splits, split, tick)
+        tried = try_without(table.data, table.plan, table.splits, split, choose)
         if isinstance(tried, Trial):
             return tried._replace(split=table.split_as_given(tried.split))
         return tried
@@ -135,7 +152,12 @@ def tunings(data: Dataset, plan: Plan, splits: Splits) -> int:
 
 
 def _assess_later(model: Model, table: Arrangement, tick: Callable[[], None]) -> Assessment:
-    return assess(model, table.plan, table.splits, _run(_trials(table, tick), table.plan))
+    return assess(
+        model,
+        table.plan,
+        table.splits,
+        _run(_trials(table, partial(select, tick=tick)), table.plan),
+    )
 
 
 def _run(jobs: Sequence[Callable[[], Any]], plan: Plan) -> list[Any]:
