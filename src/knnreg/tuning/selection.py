@@ -81,7 +81,8 @@ def select(
     plan: Plan,
     splits: Splits,
     tick: Callable[[], None],
-    surface_wanted: Callable[[], bool] = lambda: True,
+    *,
+    surfaces: bool = True,
 ) -> Selection:
     _require_rows(len(data))
     selector, random = _Selector(plan), np.random.default_rng(plan.seed)
@@ -105,7 +106,7 @@ def select(
             selector.try_limit(validations)
             tick()
             possible = fewest >= FEWEST_FOR_SURFACES and len(data.targets) <= MOST_SURFACES
-            if possible and surface_wanted():
+            if possible and surfaces:
                 selector.try_surface(validations, sampled(kept, SAMPLE, random), random)
             selector.carry_textbook(settings.adjustment, learned)
             tick()

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from threading import Event
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +13,6 @@ from knnreg.errors import DataError, KnnregError
 from knnreg.intervals.conformal import Calibration
 from knnreg.model import Model
 from knnreg.neighbors.index import NeighborIndex
-from knnreg.search.threads import run_tasks, thread_count
 from knnreg.tables.dataset import Dataset
 from knnreg.tuning.arrangement import Arrangement
 from knnreg.tuning.assessment import (
@@ -26,11 +23,11 @@ from knnreg.tuning.assessment import (
     spares_rows,
     try_without,
 )
-from knnreg.tuning.folds import Split, Splits
+from knnreg.tuning.folds import Splits
 from knnreg.tuning.plan import Plan
 from knnreg.tuning.scores import check_targets
 from knnreg.tuning.screening import wild_rows
-from knnreg.tuning.selection import Result, Selection, select, select_k
+from knnreg.tuning.selection import Result, select, select_k
 
 SET_ASIDE = (
     "its target is far from all that the others suggest, as if mistyped, so the row is left out"
@@ -89,14 +86,15 @@ def tune(
     wild = wild_rows(rows).tolist() if plan.learn else []
     data = _prepared(rows, plan, wild)
     table = Arrangement.of(data, plan, splits)
-    whole = partial(select, table.data, table.plan, table.splits, tick)
-    if not plan.learn:
-        selection, trials = whole(), []
-    elif spares_rows(len(data), plan, splits):
-        trials = _run(_trials(table, partial(select, tick=tick)), plan)
-        selection = trials[0].selection if isinstance(trials[0], Trial) else whole()
+    trials: list[Trial | KnnregError] = []
+    if spares_rows(len(data), plan, splits):
+        trials = _trials(table, tick, surfaces=True)
+    if trials and isinstance(trials[0], Trial):
+        selection = trials[0].selection
     else:
-        selection, *trials = _whole_and_trials(table, tick)
+        selection = select(table.data, table.plan, table.splits, tick)
+    if plan.learn and not trials:  # a surface is most of the work, and only a kept one is judged
+        trials = _trials(table, tick, surfaces=selection.settings.adjustment.surface is not None)
     results, best = [table.result_as_given(each) for each in selection.results], selection.best
     settings = replace(plan.base, **results[best].settings)
     learned = None
@@ -110,30 +108,17 @@ def tune(
     return tuned
 
 
-def _whole_and_trials(table: Arrangement, tick: Callable[[], None]) -> list[Any]:
-    """A surface is most of the work, so the trials fit one only if the whole table keeps one."""
-    decided, surfaces = Event(), []
-
-    def whole() -> Selection:
-        try:
-            selection = select(table.data, table.plan, table.splits, tick)
-            surfaces.append(selection.settings.adjustment.surface)
-        finally:
-            decided.set()
-        return selection
-
-    choose = partial(select, tick=tick, surface_wanted=lambda: decided.wait() and any(surfaces))
-    return _run([whole, *_trials(table, choose)], table.plan)
-
-
-def _trials(table: Arrangement, choose: Callable[..., Selection]) -> list[Callable[[], Any]]:
-    def trial(split: Split) -> Trial | KnnregError:
+def _trials(
+    table: Arrangement, tick: Callable[[], None], *, surfaces: bool
+) -> list[Trial | KnnregError]:
+    """One after another: on threads they would mostly wait for the interpreter."""
+    choose, trials = partial(select, tick=tick, surfaces=surfaces), []
+    for split in outer_splits(table.data, table.plan, table.splits):
         tried = try_without(table.data, table.plan, table.splits, split, choose)
         if isinstance(tried, Trial):
-            return tried._replace(split=table.split_as_given(tried.split))
-        return tried
-
-    return [partial(trial, split) for split in outer_splits(table.data, table.plan, table.splits)]
+            tried = tried._replace(split=table.split_as_given(tried.split))
+        trials.append(tried)
+    return trials
 
 
 def _prepared(rows: Dataset, plan: Plan, wild: Sequence[int]) -> Dataset:
@@ -152,21 +137,4 @@ def tunings(data: Dataset, plan: Plan, splits: Splits) -> int:
 
 
 def _assess_later(model: Model, table: Arrangement, tick: Callable[[], None]) -> Assessment:
-    return assess(
-        model,
-        table.plan,
-        table.splits,
-        _run(_trials(table, partial(select, tick=tick)), table.plan),
-    )
-
-
-def _run(jobs: Sequence[Callable[[], Any]], plan: Plan) -> list[Any]:
-    """Side by side, unless they call a function of the user's, which may not be safe for that."""
-    results: list[Any] = [None] * len(jobs)
-
-    def work(i: int) -> None:
-        results[i] = jobs[i]()
-
-    theirs = any(map(callable, [plan.scoring, *plan.metrics, *(plan.schemes or ())]))
-    run_tasks(work, range(len(jobs)), 1 if theirs else thread_count(plan.base.n_jobs))
-    return results
+    return assess(model, table.plan, table.splits, _trials(table, tick, surfaces=False))
