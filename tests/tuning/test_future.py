@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from judging import covered, rmse
 from sklearn.base import clone
-from test_trust import covered, rmse
 
 import knnreg
 from knnreg import KNeighborsRegressor

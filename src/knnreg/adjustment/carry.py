@@ -16,7 +16,8 @@ from knnreg.tables.dataset import Dataset
 SAMPLE, FEWEST_ROWS = 10_000, 20
 CUTS = np.array([0.6, 0.7, 0.8, 0.9, 0.95])  # of the rows
 WINDOWS = np.array([1, 0.5, 0.25, 0.12])  # of the rows before a cut, through which a line is fitted
-MARGIN = 0.03  # by which a shorter window must beat the longest
+HANDICAP = 1.3  # of the misses of a shorter window
+STRAIGHT_HANDICAP = 2.0  # and of a straight line beside a bent one, which is the safer
 CONVINCING = 0.3  # of what the best line in hindsight would have gained
 NOISE = 4.0  # residual variances; a gain below this is mostly chance
 REACH = 5.0  # times as far as was tried; beyond that the prediction is level again
@@ -95,8 +96,11 @@ def fit_carry(data: Dataset, target: int, trend: Trend, columns: Ints) -> Carry:
             places = (some.values[ordered, j] * SIDES[side, 0] - edges[side, j]) / (high - low)
             line = _Rows(places, effects[ordered, j], residuals[ordered], masses[ordered])
             # A positive column may act by its logarithm, which bends toward level as it grows.
-            bends = [STRAIGHT, (high - low) / high] if side and low > high * 1e-9 else [STRAIGHT]
-            ends[side, j] = max(_tried(line, bend) for bend in bends)
+            ends[side, j] = straight = _tried(line, STRAIGHT)
+            if side and low > high * 1e-9:
+                bent = _tried(line, (high - low) / high)
+                if bent.slope and 1 - bent.score < STRAIGHT_HANDICAP * (1 - straight.score):
+                    ends[side, j] = bent
     _, bends, slopes, reaches, doubts, tried = np.moveaxis(ends, -1, 0).copy()
     carry = Carry(
         edges, spans, bends, slopes, reaches, doubts, tried, _bounds(data.targets[target])
@@ -174,9 +178,9 @@ def _tried(rows: _Rows, bend: float) -> _End:
     noise = NOISE * running[-1, -1] / running[0, -1] + 1e-30
     roots = np.sqrt(sxy * sxy / sxx + noise)  # of what the best line in hindsight would gain
     score, slope, gains = CONVINCING, 0.0, np.zeros(len(cuts))
-    for window, handicap in zip(slopes, MARGIN * (WINDOWS < 1), strict=True):
+    for window, handicap in zip(slopes, np.where(WINDOWS < 1, HANDICAP, 1), strict=True):
         gained = 2 * window[:-1] * sxy - window[:-1] ** 2 * sxx
-        own = float((gained / roots).sum() / roots.sum()) - handicap
+        own = 1 - handicap * (1 - float((gained / roots).sum() / roots.sum()))
         if own > score + 1e-6 and gained[-1] > -noise:
             score, slope, gains = own, window[-1], gained
     tried = float(np.sqrt(sxx[-1] / n[-1]))

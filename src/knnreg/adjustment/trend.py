@@ -6,7 +6,6 @@ MacKay's updates. A column that does not help gets a variance, and so an effect,
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,9 @@ from knnreg.tables.dataset import Dataset
 CELLS = 1 << 20  # of a dense design, at once
 KEPT_CELLS = 1 << 23
 JUDGES = 4000  # rows whose leave-one-out errors choose the link
+# Any link fits one steady rise, but they part beyond the range. So a root or a logarithm must gain
+# this many rows' worth of error.
+PLAIN_PREFERRED = 2.5
 POOLING = 1.0  # how many coefficients' worth of pull a variance feels toward its family's
 
 
@@ -157,9 +159,9 @@ def fit_trends(
             )
             start = variances if start is None else start
         if power is None and len(fits) > 1:
-            fits.sort(
-                key=partial(_error, values=whole.values, targets=y, rows=judges), reverse=True
-            )
+            errors = [_error(each, whole.values, y, judges) for each in fits]
+            errors[0] *= 1 - PLAIN_PREFERRED / len(judges)
+            fits = [fits[int(np.argmin(errors))]]
         trends.append(fits[-1])
     return trends
 

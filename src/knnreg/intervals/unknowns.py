@@ -19,7 +19,7 @@ def worths_of(
 
     It is that of the column's effect, and some of what the model explains beyond the trend. That
     comes of columns that act in pairs or more, and a guess at one errs both ways, so each gets
-    three times its share of the distance. Where
+    four times its share of the distance. Where
     gaps are common in training, the held-out errors have that much of it in them already.
     """
     some, worths = data.thinned(20_000), []
@@ -27,7 +27,7 @@ def worths_of(
         effects, linked = trend.effects(some.values), trend.link.forward
         by_trend = np.var(linked(some.targets[j]) - trend.total(effects))
         beyond = max(by_trend - np.var(linked(held.targets[j]) - linked(predicted[:, j])), 0)
-        worths.append(effects.var(axis=0) + np.minimum(3 * shares, 1.5) * beyond)
+        worths.append(effects.var(axis=0) + np.minimum(4 * shares, 2) * beyond)
     return np.array(worths) * (1 - np.isnan(some.values).mean(axis=0))
 
 

@@ -13,7 +13,7 @@ from knnreg.adjustment.inputs import Inputs
 from knnreg.adjustment.surface import LIMIT, NOISE, SIZES, TREND, Known, Local, Shape, noise_terms
 from knnreg.arrays import Flags, Floats, Ints
 
-STEPS, BATCH = 150, 128
+FEWEST_STEPS, STEPS, BATCH = 75, 200, 128
 HUBER, LIKELIHOOD, FREEDOM = 5.0, 0.3, 6.0
 RATES = (0.1, 0.1, 0.015, 0.03, 0.15)  # for the parts of a `Shape`
 PULLS = (4.0, 2.0, 24.0, 400.0, 0.25)  # in rows' worth
@@ -142,7 +142,7 @@ def descend(start: Shape, lessons: Lessons, random: np.random.Generator) -> Shap
     count, loss = len(lessons.targets), Loss()
     start.constants[LIMIT] = np.log(5 * lessons.shifts.std() + 1e-3)
     anchor = start._replace(directions=0 * start.directions)
-    steps = int(np.clip(count // 4, STEPS // 2, STEPS))
+    steps = int(np.clip(count // 4, FEWEST_STEPS, STEPS))
     order = np.concatenate([random.permutation(count) for _ in range(steps * BATCH // count + 1)])
     shape, means, squares = start, [0 * part for part in start], [0 * part for part in start]
     for i in range(steps):

@@ -119,7 +119,10 @@ def _misses(data: Dataset, rows: int, suspects: list[int]) -> Floats:
         some = replace(some, targets=np.clip(some.targets, *ends))
     (trend,) = fit_trends(some, np.full(len(data.schema), np.inf), [power], ())
     linked = Link(*trend.link[:3], -np.inf, np.inf).forward(targets)
-    residuals = np.maximum((linked - trend.estimates(data.values)) * [[1], [-1]], 0)
+    residuals = linked - trend.estimates(data.values)
+    if not suspects:  # each row's own pull on the trend is taken out
+        residuals[taught] += trend.falls(some.values, some.targets[0], np.arange(len(some)))[:, -1]
+    residuals = np.maximum(residuals * [[1], [-1]], 0)
     if power:
         return residuals / (trend.link.forward(some.targets[0]).std() or np.inf)
     return np.expm1(np.minimum(residuals, 100))
