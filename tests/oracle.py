@@ -71,7 +71,11 @@ class Column:
         if not scale:
             self.spread = 1
         elif period and self.variance:
-            self.spread = period / (power(Fraction(12), 0.5) if scale == "standard" else 2)
+            self.spread = period / (
+                power(Fraction(12), 0.5) if scale in ("standard", "sample") else 2
+            )
+        elif scale == "sample":
+            self.spread = power(self.variance * (total / (total - 1) if total > 1 else 1), 0.5)
         elif scale == "minmax":
             self.spread = max(pairs)[0] - min(pairs)[0]
         else:
@@ -105,6 +109,8 @@ class Oracle:
     averaged: bool = False
     sample_weight: list | None = None
     exposure: list | None = None
+    decay: float = 1
+    passes: object = None  # a function of a row's position and the query, for the rules
 
     def __post_init__(self):
         self.rows = [[exact(cell) for cell in row] for row in self.X]
@@ -134,7 +140,9 @@ class Oracle:
         """Each distance, nearest first, with the rows at it."""
         query = [exact(cell) for cell in query]
         distances = {
-            i: self.distance(row, query) for i, row in enumerate(self.rows) if self.counts[i]
+            i: self.distance(row, query)
+            for i, row in enumerate(self.rows)
+            if self.counts[i] and (self.passes is None or self.passes(i, query))
         }
         pairs = sorted(
             (Fraction(TIE.plus(decimal(d))), i) for i, d in distances.items() if d < math.inf
@@ -144,6 +152,8 @@ class Oracle:
     def predict(self, query, k, weights="uniform", ties="average"):
         """None where `ties` is "error" and the neighbors are not unique."""
         ranked, held, chosen = self.ranked(query), 0, []
+        if not ranked:
+            return math.nan
         for (d, rows), (following, _) in pairwise([*ranked, (math.inf, [])]):
             if held >= k:
                 break
@@ -187,14 +197,18 @@ class Oracle:
             kth = d if kth is None and held >= k else kth
             if held >= k + 1:
                 return d
-        return kth * (k + 1) / k
+        return (kth or ranked[-1][0]) * (min(k, held) + 1) / min(k, held) if kth != 0 else 0
 
     def _scheme(self, name, chosen, h, k):
         distances = [d for _, d, _, _ in chosen]
         if name == "uniform":
             return [1] * len(chosen)
         if name == "distance":
-            return [int(not d) for d in distances] if 0 in distances else [1 / d for d in distances]
+            return (
+                [int(not d) for d in distances]
+                if 0 in distances
+                else [1 / power(d, self.decay) for d in distances]
+            )
         if name in ("rank", "optimal"):
             m = max(
                 sum(

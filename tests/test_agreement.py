@@ -16,8 +16,6 @@ from sklearn.base import clone
 
 import knnreg
 from knnreg import KNeighborsRegressor, KNeighborsRegressorCV, load
-from knnreg.model import Model
-from knnreg.neighbors.queries import Queries
 from knnreg.prediction import comparables
 from knnreg.tuning.assessment import assess_stated
 
@@ -121,38 +119,6 @@ def test_shards_have_the_intervals_neighbors_and_explanations_of_one_machine():
     np.testing.assert_allclose(lazy.compute(), alone.predict_interval(Q))
     np.testing.assert_array_equal(sharded.kneighbors(Q), alone.kneighbors(Q))
     assert sharded.explain([9, 0, 0]).to_text() == alone.explain([9, 0, 0]).to_text()
-
-
-class OtherGroups:
-    """A query may use only the rows of other groups than its own."""
-
-    def __init__(self, of_queries, of_rows):
-        self.of_queries, self.of_rows = of_queries, of_rows
-
-    def allows(self, queries, rows):
-        return self.of_queries[queries] != self.of_rows[rows]
-
-    def most_barred(self, *, counted):
-        return np.bincount(self.of_rows, minlength=9)[self.of_queries].astype(float)
-
-    def part(self, queries, rows):
-        return OtherGroups(self.of_queries[queries], self.of_rows[rows])
-
-
-@pytest.mark.parametrize("sharded", [False, True])
-def test_any_rule_gives_the_prediction_of_a_fit_without_the_barred_rows(sharded):
-    (X, y), groups = smooth(900), np.arange(900) % 9
-    X, Q = X.round(), smooth(9, 1)[0]
-    estimator = KNeighborsRegressor().fit(X, y)
-    if sharded:
-        estimator = DaskKNeighborsRegressor().fit(*shards(X, y, rows=600))
-    queries = Queries.of(Q, rule=OtherGroups(np.arange(9), groups))
-    expected = [
-        KNeighborsRegressor().fit(X[groups != i], y[groups != i]).predict(Q[[i]])[0]
-        for i in range(9)
-    ]
-    (predictions,) = estimator._fitted().answer(queries, Model.predictions).required()
-    np.testing.assert_allclose(predictions, expected)
 
 
 def test_a_clone_of_the_best_estimator_is_the_same_model():

@@ -1,6 +1,6 @@
 """A fitted model, free of scikit-learn. The estimators and the command are thin layers on it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,8 +9,10 @@ import numpy as np
 
 from knnreg.adjustment.adjuster import Adjuster
 from knnreg.adjustment.learned import Learned, learn
+from knnreg.adjustment.refits import Refits
 from knnreg.arrays import Flags, Floats, Ints
 from knnreg.caching import cached
+from knnreg.distance.conditions import Conditions
 from knnreg.distance.encoder import Encoder, training_row
 from knnreg.distance.lens import Lens
 from knnreg.distance.meridian import Meridian, in_one_piece
@@ -21,7 +23,7 @@ from knnreg.intervals.widths import FEATURES, PREDICTION, WIDE, error_features
 from knnreg.neighbors.answers import Answers
 from knnreg.neighbors.index import LocalIndex, NeighborIndex
 from knnreg.neighbors.nearby import Nearby, Question, Search
-from knnreg.neighbors.queries import LeaveOut, Queries
+from knnreg.neighbors.queries import Queries
 from knnreg.neighbors.retrieval import Progress
 from knnreg.prediction.comparables import Comparables, summarize
 from knnreg.prediction.ties import RULES_BY_ROW
@@ -32,8 +34,6 @@ from knnreg.tables.dataset import Dataset
 from knnreg.tables.table import is_sparse
 
 Ask = Callable[["Model"], Question]  # leave-one-out may put a question to several models
-
-ONE_BY_ONE, FOLDS = 100, 10  # rows, and how many folds a larger table is left out in
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class Model:
         if is_sparse(data.values):
             settings.check_sparse()
         elif learned is None and settings.learns:
+            Conditions.of(data.schema, settings)  # so that a bad rule is refused before the work
             data = in_one_piece(data, settings.geographic)
             learned = learn(data, settings, settings.adjustment)
         if learned is not None and settings.lensed:
@@ -107,44 +108,63 @@ class Model:
             )
         return Queries.read(X, self.index.encoder)
 
+    def excluded(self, labels: Any) -> Ints | None:
+        """The training rows with these labels; None if there are none."""
+        rows = None if labels is None else self.index.rows_named(labels)
+        return rows if rows is not None and len(rows) else None
+
     def available(self, queries: Queries | None) -> float:
-        """How many rows each of the queries can choose from."""
-        if queries is None or queries.rule is None:
-            return self.index.total
-        return self.index.total - queries.rule.most_barred(counted=True).max(initial=0)
+        """How many rows each of the queries can choose from, unless a rule narrows that."""
+        own = None if queries is None else queries.rule.left_out(counted=True)
+        return self.index.total - (0 if own is None else own.max(initial=0))
 
     def check_room(self, queries: Queries, search: Search) -> None:
         total = self.index.total
-        check_k(search.least, self.index.size, total, total - self.available(queries))
+        if not queries.under(self.index.encoder.conditions).rule.narrows:
+            check_k(search.least, self.index.size, total, total - self.available(queries))
 
     def answer(self, queries: Queries, ask: Ask, progress: Progress | None = None) -> Answers:
         """What was learned from the targets is learned afresh for rows that are left out."""
-        question, index = ask(self), self.index
-        if queries.rule is not None and question.search.counted and question.search.least:
+        question, own = ask(self), queries.rule.own
+        if own is not None and question.search.counted and question.search.least:
             self.check_room(queries, question.search)
-        if self.adjuster is None or not isinstance(queries.rule, LeaveOut) or index.size == 1:
-            return index.map(queries, question, self.settings.n_jobs, progress)
-        rows, answers = queries.rule.rows, Answers.blank(queries.size, question)
-        folds = self._folds()
-        for fold in np.unique(folds[rows]):
-            model, places = self._without(folds == fold), np.flatnonzero(folds[rows] == fold)
-            some = model.index.leaving_out(rows[places])
+        if self.adjuster is None or own is None:
+            return self.index.map(queries, question, self.settings.n_jobs, progress)
+        answers = Answers.blank(queries.size, question)
+        for model, places in self.refitted(own):
             try:
-                part = model.index.map(some, ask(model), self.settings.n_jobs, progress)
+                part = model.index.map(
+                    queries.take(places), ask(model), self.settings.n_jobs, progress
+                )
             except QueryError as error:
                 raise error.at(int(places[error.query])) from None
             answers.include(part, places)
         return answers
 
-    def _folds(self) -> Ints:
-        """A small table gives up one row at a time. Row order has no part in them."""
-        ranks = np.lexsort((self.data.order.argsort(), *self.data.targets)).argsort()
-        return ranks if len(ranks) <= ONE_BY_ONE else ranks % FOLDS
+    @cached
+    def refits(self) -> Refits:
+        conditions = self.index.encoder.conditions
+        return Refits.of(self.data, conditions.time if conditions else None)
+
+    def refitted(self, rows: Ints) -> Iterator[tuple["Model", Ints]]:
+        """Models that have not learned from some of these rows, nor under `time` from any later
+        ones, each with the places of those rows.
+        """
+        if self.adjuster is None:
+            yield self, np.arange(len(rows))
+            return
+        folds, masses = self.refits.folds[rows], self.data.masses
+        for fold in np.unique(folds).tolist():
+            hidden = self.refits.hidden(fold)
+            # With no other row to learn from, there is none to be a neighbor either.
+            alone = hidden.all() if masses is None else not masses[~hidden].any()
+            yield self if alone else self._without(hidden), np.flatnonzero(folds == fold)
 
     def _without(self, rows: Flags) -> "Model":
         """The rows teach it nothing, but are still neighbors."""
         data, settings = self.data, self.settings
-        learned = Model.fit(data.without(rows), replace(settings, algorithm="auto")).learned
+        unruled = replace(settings, algorithm="auto", match=None, within=None, time=None)
+        learned = Model.fit(data.without(rows), unruled).learned
         assert learned is not None
         if settings.lensed:  # the points themselves move
             return Model.fit(data, settings, learned)

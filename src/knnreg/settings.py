@@ -38,6 +38,7 @@ class Settings(DistanceSettings):
     recall: float = 0.95
     unexposed: str = "keep"
     statistic: str = "mean"
+    decay: float = 1
 
     def __post_init__(self) -> None:
         if not callable(self.weights):
@@ -56,6 +57,8 @@ class Settings(DistanceSettings):
             raise SettingError(f"n_jobs must be None or a nonzero integer; got {self.n_jobs!r}.")
         if not (_is_real(self.recall) and 0 < self.recall <= 1):
             raise SettingError(f"recall must be above 0 and at most 1; got {self.recall!r}.")
+        if not (_is_real(self.decay) and 0 < self.decay < np.inf):
+            raise SettingError(f"decay must be a number above 0; got {self.decay!r}.")
         if self.radius is not None:
             check_radius(self.radius)
         self._check_metric()
@@ -68,7 +71,9 @@ class Settings(DistanceSettings):
 
     @cached
     def weighting(self) -> Weighting:
-        return Weighting(self.n_neighbors, self.weights, self.ties, self.radius, self.statistic)
+        return Weighting(
+            self.n_neighbors, self.weights, self.ties, self.radius, self.statistic, self.decay
+        )
 
     @property
     def surface_rows(self) -> int:
@@ -91,6 +96,8 @@ class Settings(DistanceSettings):
 
     def check_sparse(self) -> None:
         recipe = self.recipe
+        if self.ruled:
+            raise SettingError("match, within and time cannot be used with sparse input.")
         if self.reading.distances or not isinstance(self.metric, str):
             return
         usable = recipe and (
@@ -148,6 +155,8 @@ class Settings(DistanceSettings):
                 raise SettingError(
                     f'{self._metric} cannot take {name}. Use "euclidean" or "gower".'
                 )
+        if self.ruled and self.reading.distances:
+            raise SettingError('metric="precomputed" has no columns for match, within or time.')
         if self.metric == "hamming" and (self.cyclic or self.geographic is not None):
             raise SettingError('metric="hamming" only counts mismatches: no column wraps around.')
         periods: Any = self.cyclic.values() if isinstance(self.cyclic, Mapping) else [None]

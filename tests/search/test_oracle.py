@@ -16,7 +16,7 @@ from knnreg.prediction.weights import WEIGHTS
 seeds = st.integers(0, 2**32 - 1)
 shapes = st.sampled_from(list(SHAPES))
 powers = st.sampled_from([1, 2, 2, np.inf, 3, 0.5, 20])
-scales = st.sampled_from([None, "minmax", "standard", "robust"])
+scales = st.sampled_from([None, "minmax", "standard", "sample", "robust"])
 schemes = st.sampled_from(WEIGHTS)
 rules = st.sampled_from(["average", "average", "all", "first"])
 

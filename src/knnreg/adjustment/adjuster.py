@@ -53,24 +53,15 @@ class Adjuster:
         return [trend.estimates(self.data.values) for trend in self.learned.trends]
 
     @cached
-    def deviations(self) -> list[float]:
-        """Of each trend's residuals."""
-        pairs = zip(self.linked, self.estimates, strict=True)
-        squares = [np.average((y - fitted) ** 2, weights=self.data.masses) for y, fitted in pairs]
-        return [float(each) ** 0.5 + 1e-100 for each in squares]
-
-    @cached
-    def floors(self) -> list[float]:
-        share, data = self.adjust.floor, self.data.weighted
-        if not share:
-            return [-np.inf] * len(data.targets)
-        return [share * float(y.min() or np.average(y, weights=data.masses)) for y in data.targets]
+    def carried(self) -> list[Floats | None]:
+        """Training rows lie beyond the range only where a trend was fitted without them."""
+        return [carry.totals(self.data.values) for carry in self.learned.carries]
 
     def applied(self, target: int, differences: Floats, adjust: Adjust) -> Floats | float:
         """The share that is applied of each of these differences of the trend."""
         if adjust.limit is None:
             return adjust.additive
-        limit = adjust.limit * self.deviations[target]
+        limit = adjust.limit * self.learned.deviations[target]
         return adjust.additive / np.maximum(np.abs(differences) / limit, 1)
 
     @cached
@@ -158,13 +149,18 @@ class Differences:
         """For each query, how far trends go on past the training range; None if for none."""
         if not self.adjuster.adjust.carry:
             return None
-        carry = self.adjuster.learned.carries[target]
-        horizons = carry.horizons(self._queries)
-        return None if horizons is None else carry.shifts(horizons).sum(axis=1)
+        return self.adjuster.learned.carries[target].totals(self._queries)
+
+    def carry(self, target: int, carried: Floats, chosen: Neighbors, targets: Floats) -> Floats:
+        shifts, theirs = chosen.segments.spread(carried), self.adjuster.carried[target]
+        if theirs is not None:
+            shifts = shifts - theirs.take(chosen.ids)
+        return self.adjuster.learned.links[target].moved(targets, shifts)
 
     def limits(self, target: int, carried: Floats | None) -> tuple[Any, Any]:
         """Of each prediction: the range of the targets, but open where a trend is carried."""
-        link, floor = self.adjuster.learned.links[target], self.adjuster.floors[target]
+        learned = self.adjuster.learned
+        link, floor = learned.links[target], learned.floors[target] if learned.floors else -np.inf
         if carried is None:
             return max(link.low, floor), link.high
         least, greatest = self.adjuster.learned.carries[target].bounds

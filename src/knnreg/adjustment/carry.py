@@ -56,6 +56,11 @@ class Carry(NamedTuple):
         """(queries, columns), on the scale of the link."""
         return (self.slopes * _bent(np.minimum(horizons, self.reaches), self.bends)).sum(axis=1)
 
+    def totals(self, values: Floats) -> Floats | None:
+        """Each row's shifts together; None if every row is within range."""
+        horizons = self.horizons(values)
+        return None if horizons is None else self.shifts(horizons).sum(axis=1)
+
     def variances(self, horizons: Floats) -> Floats:
         bent = _bent(horizons, self.bends)
         return (self.doubts * bent * (bent + self.tried)).sum(axis=(1, 2))

@@ -30,6 +30,8 @@ class Learned(NamedTuple):
     axes: Axes  # their matrix is None until the distance is known
     standards: Standards | None = None  # if there is a surface
     carries: Sequence[Carry] = ()  # if trends are carried on
+    deviations: Sequence[float] = ()  # of each trend's residuals
+    floors: Sequence[float] = ()  # of each target's predictions, if there are any
 
     def fixed(self) -> "Learned":
         """For rows that taught it nothing, and so have no part to be taken out."""
@@ -50,7 +52,9 @@ def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
     for name, period in (settings.cyclic or {}).items():
         periods[schema.place(name, "cyclic")] = period
     ignored = []  # a weight of 0 keeps a column out of the adjustments too, unless it was learned
-    if settings.recipe is not None and not settings.lensed:
+    if settings.lensed:
+        ignored = schema.places(settings.parameter("ignored"), 'metric_params["ignored"]')
+    elif settings.recipe is not None:
         ignored = np.flatnonzero(column_weights(schema, settings) == 0).tolist()
     powers, trends, warps = adjust.powers(len(data.targets)), [], []
     if adjust.additive or adjust.surface or adjust.carry or settings.lensed:
@@ -70,8 +74,22 @@ def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
             warp for warp in _fit_warps(data.values, columns, winsor) if warp.column not in place
         ]
     carries = [fit_carry(data, j, trend, columns) for j, trend in enumerate(trends) if adjust.carry]
-    learned = Learned(links, trends, warps, Axes(columns, winsor, None), None, carries)
+    deviations = [
+        _deviation(trend, data, y) for trend, y in zip(trends, data.targets, strict=False)
+    ]
+    floors = [
+        adjust.floor * float(y.min() or np.average(y, weights=data.masses))
+        for y in data.targets
+        if adjust.floor
+    ]
+    axes = Axes(columns, winsor, None)
+    learned = Learned(links, trends, warps, axes, None, carries, deviations, floors)
     return learned if adjust.surface is None else learned.for_surface(data, adjust.surface)
+
+
+def _deviation(trend: Trend, data: Dataset, targets: Floats) -> float:
+    residuals = trend.link.forward(targets) - trend.estimates(data.values)
+    return float(np.average(residuals**2, weights=data.masses)) ** 0.5 + 1e-100
 
 
 def _fit_warps(values: Floats, columns: Ints, winsor: Winsor) -> list[Warp]:

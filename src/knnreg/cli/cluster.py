@@ -19,6 +19,7 @@ import dask
 import polars as pl
 from distributed import Client, KilledWorker, LocalCluster
 
+from knnreg.arrays import Floats, Ints
 from knnreg.cli import fitting, predicting, terminal
 from knnreg.cli.options import Options
 from knnreg.cluster.index import ShardedIndex
@@ -109,6 +110,7 @@ def predict_on_cluster(request: Request, options: Options, results: Results) -> 
                 fitting.announce(fitted)
             model, waiting = fitted.model, deque[tuple[Sheet, Queries, Any]]()
             answer = answerer(model, predicting.asking(model, request.level)(model))
+            barred = None if fitted.excluded is None else shared(fitted.excluded)
             output = predicting.Output(model.data, results)
             with terminal.progress("Predicting", None) as advance:
 
@@ -117,15 +119,16 @@ def predict_on_cluster(request: Request, options: Options, results: Results) -> 
                         sheet, queries, future = waiting.popleft()
                         with fitted.naming(sheet.name_row):
                             answers = future.result()
-                        output.add(sheet, predicting.Noted.of(answers, fitted.profile, queries))
+                        output.add(sheet, predicting.Noted.of(answers, fitted, queries))
                         advance(len(sheet))
 
                 for sheet, table in predicting.query_sheets(
                     fitted, request.queries, request.at, options, batches=True
                 ):
-                    values = predicting.encoded(model, table).values(ALL)
-                    there = dask.delayed(Queries.of)(client.scatter([values], hash=False)[0])
-                    waiting.append((sheet, Queries.of(values), client.compute(answer([there])[0])))
+                    values = predicting.encoded(fitted, table).values(ALL)
+                    there = dask.delayed(_queries)(client.scatter([values], hash=False)[0], barred)
+                    here = _queries(values, fitted.excluded)
+                    waiting.append((sheet, here, client.compute(answer([there])[0])))
                     collect(2 * sum(client.nthreads().values()))
                 collect(0)
             return output
@@ -135,9 +138,13 @@ def predict_on_cluster(request: Request, options: Options, results: Results) -> 
         ) from None
 
 
+def _queries(values: Floats, excluded: Ints | None) -> Queries:
+    return Queries.of(values).excluding(excluded)
+
+
 def _sharded(files: list[str], path: str, options: Options) -> fitting.Fitted:
     for name in options.given():
-        if name in ("cv", "groups", "time"):
+        if name in ("cv", "groups"):
             raise SettingError(
                 f"{option_for(name)} needs a table that fits one machine. Fit a sample, and use "
                 "the model file."
@@ -159,7 +166,15 @@ def _sharded(files: list[str], path: str, options: Options) -> fitting.Fitted:
         if others:
             raise SettingError("Shards have one distance: give one --metric, --p and --scale.")
     head = read_training(sheet, fitting.roles_of(options, sheet), settings.reading, conventions)
-    roles = replace(head.roles, columns=titles(head.data.schema), categorical=head.categorical)
+    roles = replace(
+        head.roles,
+        columns=[name for name in titles(head.data.schema) if name not in head.unweighted],
+        categorical=head.categorical,
+    )
+    settings = fitting.for_file(settings, head)
+    if options.exclude and head.label is None:
+        raise SettingError("On shards, --exclude needs a column of ids. Name it with --id.")
+    roles = replace(roles, label=head.label if options.exclude else None)
     how = shared((roles, settings.reading, conventions))
     with terminal.progress("Indexing", 1):
         index = ShardedIndex.build([dask.delayed(_read)(piece, how) for piece in pieces], settings)
@@ -169,7 +184,7 @@ def _sharded(files: list[str], path: str, options: Options) -> fitting.Fitted:
         line += f"; left out {counted(left_out, 'row')} with no {' or no '.join(roles.targets)}"
     line += fitting.roles_in_words(index.data.schema, head.labels)
     terminal.say(f"chose {line}" if plan else line)
-    return fitting.Fitted(model, conventions)
+    return fitting.Fitted(model, conventions).excluding(options)
 
 
 class Piece(NamedTuple):
@@ -198,4 +213,4 @@ def _read(piece: Piece, how: tuple[Roles, Reading, Conventions]) -> Dataset | No
     if any(sheet.cells[sheet.require(name)].null_count() == len(sheet) for name in roles.targets):
         return None
     data = read_training(sheet, roles, reading, deepcopy(conventions)).data
-    return replace(data, labels=None, positions=None)
+    return replace(data, labels=data.labels if roles.label else None, positions=None)

@@ -1,11 +1,12 @@
 """Gets a model from the command line: from a model file, from stated settings, or by tuning."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from knnreg.arrays import Ints
 from knnreg.caching import cached
 from knnreg.cli import terminal
 from knnreg.cli.options import Options, assignments, number, read_ks, split
@@ -22,9 +23,8 @@ from knnreg.io.sheet import Sheet, Wanted, key
 from knnreg.io.training_file import Roles, TrainingFile, read_training
 from knnreg.model import Model
 from knnreg.settings import Settings, check_k, require_one_of
-from knnreg.tables.cells import Coded, coded
-from knnreg.tables.schema import Schema, infer_schema
-from knnreg.tables.table import Table
+from knnreg.tables.cells import coded
+from knnreg.tables.schema import Schema
 
 if TYPE_CHECKING:
     from knnreg.tuning.folds import Splits
@@ -39,9 +39,10 @@ SCORINGS = {
     "poisson": "neg_mean_poisson_deviance",
     "gamma": "neg_mean_gamma_deviance",
 }
-FOR_TUNING = ("cv", "groups", "time", "scoring", "one_se", "no_learn")
+FOR_TUNING = ("cv", "groups", "scoring", "one_se", "no_learn")
+ROLES = ("id", "count", "exposure")
 FOR_QUERY_FILES = ("query_sheet", "decimal", "dates", "na", "encoding")
-FOR_A_SAVED_MODEL = ("target", "k", "weights", "ties", "jobs", *FOR_QUERY_FILES)
+FOR_A_SAVED_MODEL = ("target", "k", "weights", "decay", "ties", "jobs", "exclude", *FOR_QUERY_FILES)
 
 
 @dataclass
@@ -51,10 +52,31 @@ class Fitted:
     file: TrainingFile | None = None
     tuned: "Tuned | None" = None
     parameters: dict[str, Any] = field(default_factory=dict)  # of the estimator, if it is tuned
+    excluded: Ints | None = None
+
+    def excluding(self, options: Options) -> "Fitted":
+        return replace(self, excluded=self.model.excluded(split(options.exclude) or None))
 
     @cached
     def profile(self) -> Profile:
         return Profile(self.model.index)
+
+    def roles(self, options: Options) -> dict[str, str | None]:
+        """The columns of ids, counts and exposure, whose names a model file keeps."""
+        if self.file is not None:
+            given = self.file.roles
+            return {"id": self.file.label, "count": given.count, "exposure": given.exposure}
+        saved = self.parameters.get("roles")
+        saved = saved if isinstance(saved, dict) else {}
+        names = {role: getattr(options, role) or saved.get(role) for role in ROLES}
+        return {role: name if isinstance(name, str) else None for role, name in names.items()}
+
+    def save(self, path: str, options: Options) -> None:
+        from knnreg.io.model_file import Saved, save_model
+
+        codes = list(dict.fromkeys(self.conventions.gap_codes.stated))
+        parameters = self.parameters | {"na": codes, "roles": self.roles(options)}
+        save_model(Saved(self.model, self.tuned, parameters), path)
 
     def name_row(self, row: int) -> str:
         labels = self.model.data.labels
@@ -109,11 +131,24 @@ def encoding_of(options: Options) -> str:
 
 
 def obtain(
-    path: str, options: Options, *, tune: bool = False, assess: bool = False, as_text: bool = False
+    path: str,
+    options: Options,
+    *,
+    tune: bool = False,
+    assess: bool = False,
+    as_text: bool = False,
+    roles: Sequence[str] = (),
 ) -> Fitted:
-    """With `assess`, a tuned model also gets its held-out errors. `as_text` keeps cells as text."""
+    """With `assess`, a tuned model also gets its held-out errors. `as_text` keeps cells as text.
+
+    The `roles` are options that the command can use even with a saved model.
+    """
     if is_model_file(path):
-        return _load(path, options)
+        return _load(path, options, roles).excluding(options)
+    return _fit(path, options, tune=tune, assess=assess, as_text=as_text).excluding(options)
+
+
+def _fit(path: str, options: Options, *, tune: bool, assess: bool, as_text: bool) -> Fitted:
     conventions, tuning = conventions_of(options), tune or options.k is None
     if not tuning and (extra := [name for name in options.given() if name in FOR_TUNING]):
         raise SettingError(
@@ -135,7 +170,7 @@ def obtain(
         keep_text=text,
         encoding=encoding_of(options),
         only_named=bool(first.columns),
-        ignored=first.ignore,
+        ignored=[name for name in first.ignore if key(name) not in map(key, first.ruled)],
     )
     sheet = read_sheet(path, wanted)
     roles = roles_of(options, sheet)
@@ -148,6 +183,7 @@ def obtain(
         file = read_training(sheet, roles, Plan.of(parameters).reading(), conventions)
         _require_radians(file, options)
         parameters["categorical"] = file.categorical or None
+        parameters["column_weights"] = _column_weights(parameters["column_weights"], file)
         tuned = run_tuning(file, Plan.of(parameters), options, assess=assess)
         return Fitted(tuned.model, conventions, file, tuned, parameters)
     settings = settings_of(options, sheet)
@@ -155,8 +191,24 @@ def obtain(
     _require_radians(file, options)
     for k in read_ks(options.k or ""):
         check_k(k, len(file.data), file.data.total)
-    settings = replace(settings, categorical=file.categorical or None)
+    settings = replace(for_file(settings, file), categorical=file.categorical or None)
     return Fitted(Model.fit(file.data, settings, name_row=file.name_row), conventions, file)
+
+
+def _column_weights(given: dict[str, float] | None, file: TrainingFile) -> dict[str, float] | None:
+    return (given or {}) | dict.fromkeys(file.unweighted, 0.0) or None
+
+
+def for_file(settings: Settings, file: TrainingFile) -> Settings:
+    """A column that is there for a rule alone has no weight, and no say in the scaling."""
+    if not file.unweighted:
+        return settings
+    schema, scale = file.data.schema, settings.scale
+    kinds = {c.kind for j, c in enumerate(schema.columns) if schema.title(j) not in file.unweighted}
+    if scale == "auto" and kinds <= {"number", "boolean", "empty"}:
+        scale = None
+    weights = _column_weights(settings.column_weights, file)
+    return replace(settings, scale=scale, column_weights=weights)
 
 
 def _require_radians(file: TrainingFile, options: Options) -> None:
@@ -169,10 +221,10 @@ def _require_radians(file: TrainingFile, options: Options) -> None:
             )
 
 
-def _load(path: str, options: Options) -> Fitted:
+def _load(path: str, options: Options, roles: Sequence[str]) -> Fitted:
     from knnreg.io.model_file import load_model
 
-    if fixed := [name for name in options.given() if name not in FOR_A_SAVED_MODEL]:
+    if fixed := [name for name in options.given() if name not in (*FOR_A_SAVED_MODEL, *roles)]:
         raise SettingError(
             f"{path} is a fitted model, so {option_for(fixed[0])} cannot change it. Fit the table "
             "again."
@@ -187,6 +239,7 @@ def _load(path: str, options: Options) -> Fitted:
     changes = {
         "n_neighbors": options.k and read_ks(options.k)[-1],
         "weights": _one(options.weights, "weights"),
+        "decay": options.decay,
         "ties": options.ties,
         "n_jobs": options.jobs,
     }
@@ -204,6 +257,9 @@ def roles_of(options: Options, sheet: Sheet | None) -> Roles:
     def names(values: list[str] | None) -> list[str]:
         return split(values, lambda value: sheet is not None and sheet.find(value) is not None)
 
+    place = split(options.geographic)
+    if not {*map(key, place)} & {*map(key, _within(options))}:
+        place = []
     return Roles(
         names(options.target),
         names(options.columns),
@@ -217,8 +273,12 @@ def roles_of(options: Options, sheet: Sheet | None) -> Roles:
         options.count,
         options.exposure,
         options.groups,
-        options.time,
+        [*names(options.match), *_within(options), *filter(None, [options.time]), *place],
     )
+
+
+def _within(options: Options) -> dict[str, str]:
+    return assignments(split(options.within, lambda value: value.count("=") == 1), "within")
 
 
 def _one(values: list[str] | None, name: str) -> str | None:
@@ -253,6 +313,14 @@ def _fixed(options: Options, sheet: Sheet) -> dict[str, Any]:
         "algorithm": options.algorithm or "auto",
         "recall": 0.95 if options.recall is None else options.recall,
         "n_jobs": options.jobs,
+        "decay": 1 if options.decay is None else options.decay,
+        "match": [
+            sheet.require(name)
+            for name in split(options.match, lambda value: sheet.find(value) is not None)
+        ]
+        or None,
+        "within": by_column("within"),
+        "time": options.time and sheet.require(options.time),
         "cyclic": by_column("cyclic"),
         "column_weights": by_column("column_weights"),
         "geographic": [sheet.require(name) for name in split(options.geographic)] or None,
@@ -268,7 +336,7 @@ def settings_of(options: Options, sheet: Sheet) -> Settings:
     return Settings(
         **_fixed(options, sheet),
         n_neighbors=read_ks(options.k or "")[-1],
-        weights=_one(options.weights, "weights") or "uniform",
+        weights=_one(options.weights, "weights") or ("distance" if options.decay else "uniform"),
         metric=metric,
         p=number(p or "2", "p"),
         scale=_scale(_one(options.scale, "scale") or "auto"),
@@ -306,20 +374,12 @@ def tuning_parameters(options: Options, sheet: Sheet) -> dict[str, Any]:
 def _splits(file: TrainingFile, plan: "Plan", options: Options) -> "Splits":
     from knnreg.tuning import folds
 
-    cv, roles = options.cv or "loo", file.roles
-    if roles.groups and roles.time:
+    count = None if options.cv in (None, "loo") else int(options.cv or 0)
+    if file.groups is None:
+        return folds.by_default(file.data, count, plan)
+    if options.time:
         raise SettingError("Folds can follow --groups or --time, but not both.")
-    if roles.groups:
-        codes = coded(file.extras[roles.groups]).codes
-        return folds.grouped(file.data, codes, None if cv == "loo" else int(cv))
-    if roles.time:
-        if isinstance(times := file.extras[roles.time], Coded):
-            raise DataError(f"--time needs numbers or dates, and {quoted(roles.time)} holds text.")
-        schema, table = infer_schema(
-            Table("--time", (roles.time,), [times], None, file.name_row), ()
-        )
-        return folds.time_ordered(schema.values(table)[:, 0], 5 if cv == "loo" else int(cv))
-    return folds.by_default(file.data, None if cv == "loo" else int(cv), plan)
+    return folds.grouped(file.data, coded(file.groups).codes, count)
 
 
 def run_tuning(file: TrainingFile, plan: "Plan", options: Options, *, assess: bool) -> "Tuned":

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from knnreg.cli import terminal
-from knnreg.cli.options import Options, Text, Texts, option, read_ks, with_options
+from knnreg.cli.options import Options, Text, Texts, option, read_ks, split, with_options
 from knnreg.errors import KnnregError, QueryError, SettingError
 
 app = typer.Typer(
@@ -39,6 +39,10 @@ Interval = Annotated[float | None, own("LEVEL", "Add an interval, such as 0.9.")
 Document = Annotated[Text, own("NAME", "table, markdown, latex, html, json or csv.", "--format")]
 DocumentFile = Annotated[
     Text, own("FILE", "Write to a .txt, .md, .tex, .html, .json or .csv file.", "--output", "-o")
+]
+Comparables = Annotated[int, own("N", "How many neighbors are shown in full; 5 by default.")]
+ModelFile = Annotated[
+    str, own("FILE", "The model file to write, such as houses.knn.", "--output", "-o")
 ]
 Plot = Annotated[Text, own("FILE", "Draw a picture: .png, .svg or .pdf.")]
 
@@ -180,31 +184,44 @@ def explain(
     table: TableOrModel,
     queries: Queries = None,
     at: At = None,
-    row: Annotated[int | None, own("N", "Which row of QUERIES, counting from 1.")] = None,
+    row: Annotated[
+        int | None, own("N", "Which row of QUERIES, from 1; or else of the table, left out.")
+    ] = None,
+    leave_out: Annotated[Text, own("ID", "Explain this training row from the others.")] = None,
+    interval: Interval = None,
+    comparables: Comparables = 5,
+    full: Annotated[bool, own(" ", "All the working of a tuned model.", "--full")] = False,
     output: DocumentFile = None,
     form: Document = None,
     plot: Plot = None,
 ) -> None:
     """Show the working for one query. -k may be a number, a range like 1-5, or a list like 1,3."""
     from knnreg.cli import fitting, predicting, showing
-    from knnreg.render.solution import solution
+    from knnreg.explain.explainer import Request
 
     form = showing.document_format(output, form)
     queries = _queries(table, queries, options)
-    _check([table, queries], [output, plot], at)
-    if queries is None and not at:
+    _check([table, queries], [output, plot], at, interval)
+    given = queries is not None or bool(at)
+    if not given and row is None and leave_out is None:
         raise SettingError("Give the query with --at NAME=VALUE for each predictor, or in a file.")
+    if leave_out is not None and (given or row is not None):
+        raise SettingError("--leave-out names the row to explain, so give no other.")
     if plot:
         showing.check_picture(plot)
-    fitted, ks = fitting.obtain(table, options), read_ks(options.k) if options.k else None
-    target = fitted.one_target(options)
+    fitted = fitting.obtain(table, options, assess=interval is not None)
+    ks = read_ks(options.k) if options.k else None
+    request = Request(ks, fitted.one_target(options), fitted.excluded, interval, comparables, full)
     fitting.announce(fitted, ks, swamping=False)
-    sheet, query = next(predicting.query_sheets(fitted, queries, at or [], options, batches=False))
-    explanation = showing.explain_one(fitted, sheet, query, row, ks, target)
+    if given:
+        sheets = predicting.query_sheets(fitted, queries, at or [], options, batches=False)
+        explanation = showing.explain_one(fitted, *next(sheets), row, request)
+    else:
+        explanation = showing.explain_own(fitted, row, leave_out, request)
     if plot:
         showing.draw_explanation(fitted, explanation, plot)
     showing.deliver_document(
-        solution(explanation),
+        explanation.blocks(),
         explanation.to_dict,
         lambda: explanation.to_frame("polars"),
         form,
@@ -228,21 +245,25 @@ def tune(
     import polars as pl
 
     from knnreg.cli import fitting, showing
+    from knnreg.evaluation.importance import own_importances
     from knnreg.render.validation import tuning_blocks, tuning_record
 
     form = showing.document_format(output, form)
     _check([table], [output, plot])
+    if options.exclude:
+        raise SettingError("Tuning uses every row. To leave some out, use knnreg evaluate.")
     if plot:
         showing.check_picture(plot)
     fitted = fitting.obtain(table, options, tune=True, assess=True)
     if (tuned := fitted.tuned) is None:
         raise SettingError(f"{table} holds a model with stated settings. Tune its table instead.")
     fitting.announce(fitted, swamping=False)
+    importances = own_importances(tuned.model)
     if plot:
-        showing.draw_tuning(fitted, plot)
-    record = tuning_record(tuned)
+        showing.draw_tuning(fitted, importances, plot)
+    record = tuning_record(tuned, importances)
     showing.deliver_document(
-        list(tuning_blocks(tuned)),
+        list(tuning_blocks(tuned, importances)),
         lambda: record,
         lambda: pl.DataFrame(record["by_k"]),
         form,
@@ -255,23 +276,103 @@ def tune(
 def fit(
     options: Options,
     table: TableFile,
-    output: Annotated[
-        str, own("FILE", "The model file to write, such as houses.knn.", "--output", "-o")
-    ],
+    output: ModelFile,
 ) -> None:
     """Fit a model and save it. The file holds the training rows."""
     from knnreg.cli import fitting
-    from knnreg.io.model_file import Saved, save_model
-    from knnreg.io.writing import EXTENSIONS
 
-    _single_k(options)
-    if os.path.splitext(output)[1].lower() in EXTENSIONS:
-        raise SettingError(f"{output} names a table, and a model is not one. End its name in .knn.")
+    _check_model_file(output, options)
     _check([table], [output])
     fitted = fitting.obtain(table, options, assess=True)
     fitting.announce(fitted)
-    parameters = fitted.parameters | {"na": list(fitted.conventions.gap_codes.stated)}
-    save_model(Saved(fitted.model, fitted.tuned, parameters), output)
+    fitted.save(output, options)
+
+
+def _check_model_file(path: str, options: Options) -> None:
+    from knnreg.io.writing import EXTENSIONS
+
+    _single_k(options)
+    if os.path.splitext(path)[1].lower() in EXTENSIONS:
+        raise SettingError(f"{path} names a table, and a model is not one. End its name in .knn.")
+    if options.exclude:
+        raise SettingError(
+            "--exclude holds for one call, and is not saved. Use knnreg update --drop IDS."
+        )
+
+
+@app.command()
+@with_options
+def update(
+    options: Options,
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model file.")],
+    output: ModelFile,
+    rows: Annotated[
+        Text, typer.Argument(metavar="ROWS", help="A table of rows to add.", show_default=False)
+    ] = None,
+    drop: Annotated[Texts, own("IDS", "Remove these training rows.")] = None,
+) -> None:
+    """Add or drop rows. What was chosen stays; the trend and the intervals are refreshed."""
+    from knnreg.cli import fitting, known
+    from knnreg.io.container import is_model_file
+
+    _check_model_file(output, options)
+    _check([rows], [output])
+    if not is_model_file(model):
+        raise SettingError(f"{model} is not a model file. Make one with knnreg fit.")
+    if rows is None and not split(drop):
+        raise SettingError("Give a table of rows to add, or --drop IDS.")
+    fitted = known.update(
+        fitting.obtain(model, options, roles=fitting.ROLES), rows, split(drop), options
+    )
+    fitting.announce(fitted)
+    fitted.save(output, options)
+
+
+@app.command()
+@with_options
+def evaluate(
+    options: Options,
+    table: TableOrModel,
+    test: Annotated[
+        Text,
+        typer.Argument(metavar="TEST", help="Rows with known targets.", show_default=False),
+    ] = None,
+    by: Annotated[
+        Text, own("NAME", "Also for each value of this column; a date by quarter.")
+    ] = None,
+    interval: Annotated[
+        float, own("LEVEL", "The level whose coverage is shown; 0.9 by default.")
+    ] = 0.9,
+    output: DocumentFile = None,
+    form: Document = None,
+    plot: Plot = None,
+) -> None:
+    """Measure the errors on a test table, or else by leave-one-out (forward, under --time).
+
+    -k may be a range like 1-5, or a list like 1,3.
+    """
+    from knnreg.cli import fitting, known, showing
+    from knnreg.evaluation.evaluate import evaluate as evaluated
+    from knnreg.render.evaluation import Evaluation
+
+    form, test = showing.document_format(output, form), _queries(table, test, options)
+    _check([table, test], [output, plot], None, interval)
+    if plot:
+        showing.check_picture(plot)
+    fitted = fitting.obtain(table, options, assess=True, roles=fitting.ROLES)
+    ks = read_ks(options.k) if options.k else []
+    fitting.announce(fitted, ks)
+    rows, target = known.known_rows(fitted, test, by, options), fitted.one_target(options)
+    with (
+        fitted.naming(known.row_namer(fitted, rows)),
+        terminal.progress("Evaluating", rows.queries.size) as advance,
+    ):
+        result = Evaluation(**vars(evaluated(fitted.model, rows, interval, ks, target, advance)))
+    if plot:
+        showing.draw_evaluation(result, plot)
+    showing.deliver_document(
+        result.blocks(), result.to_dict, lambda: result.to_frame("polars"), form, output
+    )
 
 
 @app.command()

@@ -13,6 +13,7 @@ from knnreg.errors import SettingError, option_for, quoted
 
 TABLE = "The table"
 DISTANCE = "The model"
+RULES = "Rules for comparables"
 TUNING = "Choosing settings (without -k)"
 FILES = "Reading files"
 MOST_KS = 10_000
@@ -66,7 +67,9 @@ class Options:
             "--neighbors",
         ),
     ] = None
-    scale: Annotated[Texts, option(DISTANCE, "NAME", "none, minmax, standard or robust.")] = None
+    scale: Annotated[
+        Texts, option(DISTANCE, "NAME", "none, minmax, standard, sample or robust.")
+    ] = None
     weights: Annotated[
         Texts,
         option(
@@ -75,6 +78,9 @@ class Options:
             "uniform, distance, rank, optimal, or a kernel: triangular, cubic, epanechnikov, "
             "biweight, triweight, cosine, gaussian.",
         ),
+    ] = None
+    decay: Annotated[
+        float | None, option(DISTANCE, "POWER", "--weights distance is 1 / d^POWER.")
     ] = None
     metric: Annotated[
         Texts,
@@ -101,11 +107,20 @@ class Options:
     recall: Annotated[float | None, option(DISTANCE, "SHARE", "For hnsw; 0.95 by default.")] = None
     jobs: Annotated[int | None, option(DISTANCE, "N", "Threads; all cores by default.")] = None
 
+    match: Annotated[
+        Texts, option(RULES, "NAMES", "A neighbor has the query's value in these.")
+    ] = None
+    within: Annotated[
+        Texts,
+        option(RULES, "NAME=AMOUNT", "A neighbor's greatest gap: days for a date, km for a place."),
+    ] = None
+    time: Annotated[
+        Text, option(RULES, "NAME", "A neighbor is earlier, and validation runs forward.")
+    ] = None
+    exclude: Annotated[Texts, option(RULES, "IDS", "These rows are nobody's neighbor.")] = None
+
     cv: Annotated[Text, option(TUNING, "loo|N", "Leave-one-out (the default), or N folds.")] = None
     groups: Annotated[Text, option(TUNING, "NAME", "Keep each group within one fold.")] = None
-    time: Annotated[Text, option(TUNING, "NAME", "Predict each fold from earlier rows only.")] = (
-        None
-    )
     scoring: Annotated[
         Text, option(TUNING, "NAME", "mse (the default), mae, r2, poisson or gamma.")
     ] = None

@@ -15,14 +15,13 @@ from knnreg.cli.fitting import Fitted, encoding_of
 from knnreg.cli.options import Options
 from knnreg.errors import DataError, counted, quoted, visible
 from knnreg.explain import words
-from knnreg.explain.profile import Profile
 from knnreg.io.query_file import read_queries, titles, typed_sheet
 from knnreg.io.reading import read_sheets
 from knnreg.io.sheet import Sheet, Wanted
 from knnreg.io.writing import Results, write_file, write_stream
 from knnreg.model import Ask, Model
 from knnreg.neighbors.answers import Answers
-from knnreg.neighbors.nearest import with_nearest_distance
+from knnreg.neighbors.nearest import with_surroundings
 from knnreg.neighbors.queries import Queries
 from knnreg.neighbors.retrieval import Progress
 from knnreg.render.document import Grid, Paragraph
@@ -68,22 +67,22 @@ class Noted:
     notes: dict[int, str]
 
     @classmethod
-    def of(cls, answers: Answers, profile: Profile, queries: Queries) -> "Noted":
+    def of(cls, answers: Answers, fitted: Fitted, queries: Queries) -> "Noted":
         *bounds, predictions, _ = answers.arrays
-        shape = queries.size, -1, len(profile.index.data.targets)
+        shape = queries.size, -1, len(fitted.model.data.targets)
         columns = np.hstack([each.reshape(shape) for each in (predictions, *bounds)])
-        notes = profile.notes(queries, answers)
+        notes = fitted.profile.notes(queries, answers, fitted.model.settings.n_neighbors)
         return cls(columns, {row: first for row, (first, *_) in notes.items()})
 
 
 def asking(model: Model, level: float | None, queries: Queries | None = None) -> Ask:
     ask = Model.predictions if level is None else model.intervals(level, queries)
-    return lambda each: with_nearest_distance(ask(each))
+    return lambda each: with_surroundings(ask(each))
 
 
-def encoded(model: Model, table: Table) -> Queries:
+def encoded(fitted: Fitted, table: Table) -> Queries:
     """Every cell is read now, and only once."""
-    return Queries.of(model.queries(table).values(ALL), table.row)
+    return Queries.of(fitted.model.queries(table).values(ALL), table.row).excluding(fitted.excluded)
 
 
 def answer(fitted: Fitted, queries: Queries, level: float | None, progress: Progress) -> Answers:
@@ -95,14 +94,14 @@ def _own_rows(fitted: Fitted, level: float | None, advance: Progress) -> Noted:
     file, model = fitted.file, fitted.model
     assert file is not None
     blank: Ints = np.setdiff1d(np.arange(len(file.sheet)), file.rows)
-    parts = [(file.rows, model.queries(None))]
+    parts = [(file.rows, model.queries(None).excluding(fitted.excluded))]
     if len(blank):
-        parts.append((blank, encoded(model, file.predictors.take(blank))))
+        parts.append((blank, encoded(fitted, file.predictors.take(blank))))
     shape = len(file.sheet), 1 if level is None else 3, len(model.data.targets)
     whole = Noted(np.empty(shape), {})
     for rows, queries in parts:
         with fitted.naming(lambda query, rows=rows: file.sheet.name_row(int(rows[query]))):
-            some = Noted.of(answer(fitted, queries, level, advance), fitted.profile, queries)
+            some = Noted.of(answer(fitted, queries, level, advance), fitted, queries)
         whole.columns[rows] = some.columns
         whole.notes |= {int(rows[query]): note for query, note in some.notes.items()}
     return whole
@@ -223,9 +222,9 @@ def gather(
         return
     with terminal.progress("Predicting", None) as advance:
         for sheet, table in queries:
-            rows = encoded(fitted.model, table)
+            rows = encoded(fitted, table)
             with fitted.naming(sheet.name_row if sheet.unit else lambda _: "the query"):
                 answers = answer(fitted, rows, level, advance)
                 if not sheet.unit:  # a typed query must have an answer
                     answers.required()
-            output.add(sheet, Noted.of(answers, fitted.profile, rows))
+            output.add(sheet, Noted.of(answers, fitted, rows))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,13 @@ import numpy as np
 from knnreg.cli import terminal
 from knnreg.cli.fitting import Fitted
 from knnreg.errors import DataError, QueryError, SettingError
-from knnreg.explain.explainer import explain
+from knnreg.evaluation.importance import Importance
+from knnreg.explain.explainer import Request, explain, explain_left_out
 from knnreg.explain.working import Working
 from knnreg.io.atomic import replacing
 from knnreg.io.sheet import Sheet
 from knnreg.model import Model
+from knnreg.render.evaluation import Evaluation
 from knnreg.render.explanation import Explanation
 from knnreg.render.formats import render
 from knnreg.tables.table import Table
@@ -95,7 +98,7 @@ def draw(path: str, painters: Sequence[Callable[[Any], Any]]) -> None:
 
 
 def explain_one(
-    fitted: Fitted, sheet: Sheet, table: Table, row: int | None, ks: list[int] | None, target: int
+    fitted: Fitted, sheet: Sheet, table: Table, row: int | None, request: Request
 ) -> Explanation:
     if row is None and len(sheet) > 1:
         raise SettingError(
@@ -106,7 +109,22 @@ def explain_one(
     place = (row or 1) - 1
     query = table.take(np.array([place]))
     with fitted.naming(lambda _: sheet.name_row(place) if sheet.unit else "the query"):
-        return Explanation(**vars(explain(fitted.model, fitted.profile, query, ks, target)))
+        return Explanation(**vars(explain(fitted.model, fitted.profile, query, request)))
+
+
+def explain_own(
+    fitted: Fitted, row: int | None, label: str | None, request: Request
+) -> Explanation:
+    """A training row, by its label or by its place in the table."""
+    model, data = fitted.model, fitted.model.data
+    if row is None:
+        rows = model.index.rows_named([label])
+    else:
+        positions = np.arange(len(data)) if data.positions is None else data.positions
+        if not len(rows := np.flatnonzero(positions == row - 1)):
+            raise SettingError(f"--row is {row}, but the table has no such row with a target.")
+    with fitted.naming(lambda _: fitted.name_row(int(rows[0]))):
+        return Explanation(**vars(explain_left_out(model, rows, request)))
 
 
 def draw_explanation(fitted: Fitted, explanation: Explanation, path: str) -> None:
@@ -119,14 +137,27 @@ def draw_explanation(fitted: Fitted, explanation: Explanation, path: str) -> Non
     draw(path, painters)
 
 
-def draw_tuning(fitted: Fitted, path: str) -> None:
-    from knnreg.plots import plot_error, plot_predictions, plot_weights
+def draw_tuning(fitted: Fitted, importances: list[Importance], path: str) -> None:
+    from knnreg.plots import plot_error, plot_importance, plot_predictions
 
     tuned = fitted.tuned
-    plots = [plot_error, plot_weights]
+    painters = [partial(plot_error, tuned)]
+    if importances:
+        painters.append(partial(plot_importance, importances))
     if tuned and tuned.assessment_if_possible():
-        plots.append(plot_predictions)
-    draw(path, [lambda ax, plot=plot: plot(tuned, ax) for plot in plots])
+        painters.append(partial(plot_predictions, tuned))
+    draw(path, painters)
+
+
+def draw_evaluation(evaluation: Evaluation, path: str) -> None:
+    from knnreg.plots import plot_breakdown, plot_importance, plot_predictions
+
+    plots: list[Callable[..., Any]] = [plot_predictions]
+    if evaluation.by or len(evaluation.by_k) > 1:
+        plots.append(plot_breakdown)
+    if evaluation.importance:
+        plots.append(plot_importance)
+    draw(path, [partial(plot, evaluation) for plot in plots])
 
 
 def write_report(
@@ -164,7 +195,7 @@ def write_report(
 def _explained(fitted: Fitted, query: Table, ks: list[int]) -> Working:
     model = fitted.model.sharing_ties()
     try:
-        return explain(model, fitted.profile, query, ks)
+        return explain(model, fitted.profile, query, Request(ks))
     except QueryError:  # too few rows are comparable for the larger k
         ks = [k for k in ks if k <= model.settings.n_neighbors]
-        return explain(model, fitted.profile, query, ks)
+        return explain(model, fitted.profile, query, Request(ks))

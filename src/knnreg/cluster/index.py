@@ -10,7 +10,7 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from knnreg.arrays import Floats, Ints
+from knnreg.arrays import Array, Flags, Floats, Ints
 from knnreg.caching import cached
 from knnreg.cluster.scheduling import (
     SHARD,
@@ -24,6 +24,7 @@ from knnreg.cluster.scheduling import (
 from knnreg.cluster.shard import Found, Shard, Tour, cutoffs, merged
 from knnreg.cluster.statistics import ShardedSummary, merge_schemas, recoded
 from knnreg.distance.column_weights import column_weights
+from knnreg.distance.conditions import Conditions
 from knnreg.distance.encoder import Encoder, training_row
 from knnreg.distance.placement import Placement, plan_placement
 from knnreg.distance.space import geometry_of
@@ -32,7 +33,7 @@ from knnreg.errors import DataError, SettingError, quoted
 from knnreg.neighbors.answers import Answers
 from knnreg.neighbors.index import LocalIndex, NeighborIndex
 from knnreg.neighbors.nearby import Batch, Nearby, Question
-from knnreg.neighbors.queries import LeaveOut, Queries
+from knnreg.neighbors.queries import NO_RULE, Queries, Rule
 from knnreg.neighbors.retrieval import Progress
 from knnreg.settings import Settings
 from knnreg.tables.dataset import Dataset, join
@@ -81,6 +82,7 @@ class ShardedIndex(NeighborIndex):
         if not any(outline.total for outline in outlines):
             raise DataError("There are no rows in X: every partition is empty, or has no weight.")
         schema = merge_schemas([outline.first.schema for outline in outlines])
+        Conditions.of(schema, settings)  # refuses here what every worker would
         first, common = recoded(outlines[0].first, schema), shared(schema)
         parts = dask.persist(*(dask.delayed(recoded)(part, common) for part in parts))
         placement = plan_placement(schema, settings, column_weights(schema, settings), first.values)
@@ -105,7 +107,12 @@ class ShardedIndex(NeighborIndex):
     def left_out(self, size: int, seed: int, *, quick: bool = False) -> tuple[Dataset, Queries]:
         """Each is seen under the scaling of all the rows."""
         rows, numbers = _sample(self.shards, size / self.size, seed + 1)
-        return rows, Queries.of(rows.values, rule=LeaveOut(numbers, rows.counts))
+        return rows, Queries.of(rows.values, rule=Rule(own=numbers, own_counts=rows.counts))
+
+    def find_labels(self, wanted: Array) -> tuple[Ints, Flags]:
+        tasks = [dask.delayed(Shard.find_labels)(shard, shared(wanted)) for shard in self.shards]
+        rows, found = zip(*dask.compute(*tasks), strict=True)
+        return np.concatenate(rows), np.any(found, axis=0)
 
     def map(
         self,
@@ -163,6 +170,7 @@ def _sample(shards: Sequence[Delayed], share: float, seed: int) -> tuple[Dataset
 
 
 def _set_out(sample: LocalIndex, queries: Queries, question: Question) -> Tour:
+    queries = queries.under(sample.encoder.conditions)
     answers, search = Answers.blank(queries.size, question), question.search
     batch = answers.comparable(Batch.of(queries, ALL, sample.encoder, distinct=False))
     limits = np.full(len(batch.positions), np.inf)
@@ -170,7 +178,7 @@ def _set_out(sample: LocalIndex, queries: Queries, question: Question) -> Tour:
     def read(nearby: Nearby) -> tuple[Floats]:
         return (cutoffs(nearby, search, len(nearby.batch.positions))[nearby.neighbors.queries],)
 
-    if queries.rule is None and len(limits):  # a rule may bar the rows of the sample
+    if queries.rule is NO_RULE and len(limits):  # a rule may bar the rows of the sample
         first = Question(search._replace(least=0, singly=0), read, [np.array(np.inf)])
         (limits,) = sample.map(Queries.of(batch.values), first, 1).arrays
     return Tour(batch, queries.rule, search, limits, answers)
@@ -178,7 +186,7 @@ def _set_out(sample: LocalIndex, queries: Queries, question: Question) -> Tour:
 
 def _conclude(tour: Tour, found: Found | None, question: Question) -> Answers:
     answers, batch = deepcopy(tour.answers), tour.batch
-    unserved = batch.positions
+    unserved, question = batch.positions, question.under(tour.rule)
     if found is not None:
         answers.record(found.nearby(batch), question)
         unserved = np.delete(unserved, found.owners)

@@ -8,7 +8,7 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from knnreg.arrays import Array
+from knnreg.arrays import Array, Ints
 from knnreg.cluster.index import ShardedIndex
 from knnreg.cluster.pairing import check_collection, is_array, partitions
 from knnreg.cluster.scheduling import broadcast, shared
@@ -35,13 +35,16 @@ def _map(work: tuple[NeighborIndex, Question, int], queries: Queries) -> Answers
     return index.map(queries, question, n_jobs) if queries.size else Answers.blank(0, question)
 
 
-def over_collection(model: Model, X: Any, question: Question, names: Sequence[Any]) -> Any:
+def over_collection(
+    model: Model, X: Any, question: Question, names: Sequence[Any], excluded: Ints | None
+) -> Any:
     """The question's first result for each row, partitioned as X is and of its kind."""
     check_collection(X, "X")
     answer, encoder = answerer(model, question), shared(model.index.encoder)
+    barred = None if excluded is None else shared(excluded)
 
     def results(parts: Sequence[Delayed]) -> list[Delayed]:
-        batches = [dask.delayed(_queries)(part, encoder) for part in parts]
+        batches = [dask.delayed(_queries)(part, encoder, barred) for part in parts]
         return [dask.delayed(_required)(each) for each in answer(batches)]
 
     shape = question.blanks[0].shape
@@ -59,10 +62,10 @@ def over_collection(model: Model, X: Any, question: Question, names: Sequence[An
     return map_delayed(X, labeled, _labeled(np.empty((0, *shape)), X._meta, list(names)))
 
 
-def _queries(part: Any, encoder: Encoder) -> Queries:
+def _queries(part: Any, encoder: Encoder, excluded: Ints | None) -> Queries:
     if not len(part):
         return Queries.of(np.empty((0, len(encoder.schema))))
-    return Queries.of(Queries.read(part, encoder).values(slice(None)))
+    return Queries.of(Queries.read(part, encoder).values(slice(None))).excluding(excluded)
 
 
 def _required(answers: Answers) -> Array:

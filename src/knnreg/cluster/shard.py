@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from knnreg.arrays import Flags, Floats, Ints
+from knnreg.arrays import Array, Flags, Floats, Ints
 from knnreg.distance.encoder import Encoder, training_row
 from knnreg.distance.minkowski import CATEGORY, NUMBER, Pair, distance
 from knnreg.distance.rounding import Tolerance, absolute_tolerance, reach, relative_tolerance
@@ -19,6 +19,7 @@ from knnreg.search.contract import Quota, Space
 from knnreg.search.merge import merge
 from knnreg.segments import Segments
 from knnreg.tables.dataset import Dataset, join
+from knnreg.tables.row_labels import find_labels
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Tour:
     """A batch of queries on its way round the shards."""
 
     batch: Batch
-    rule: Rule | None
+    rule: Rule
     search: Search
     limits: Floats  # no neighbor is farther
     answers: Answers  # as yet blank, but for the queries that have nothing to compare
@@ -55,6 +56,7 @@ class Shard:
     rows: range  # counted through all the shards
     box: Extent  # around its points
     n_jobs: int
+    labels: Array | None
 
     @classmethod
     def fit(
@@ -63,7 +65,11 @@ class Shard:
         points = encoder.points(data.values, lambda row: training_row(first + row))
         index = LocalIndex.build(replace(data, labels=None), encoder, points, algorithm)
         return cls(
-            index, range(first, first + len(data)), ArraySummary(points, None).extent, n_jobs
+            index,
+            range(first, first + len(data)),
+            ArraySummary(points, None).extent,
+            n_jobs,
+            data.labels,
         )
 
     def __sizeof__(self) -> int:
@@ -72,6 +78,11 @@ class Shard:
 
     def summary(self) -> ArraySummary:
         return ArraySummary(self.index.data.values, self.index.data.counts)
+
+    def find_labels(self, wanted: Array) -> tuple[Ints, Flags]:
+        labels = np.arange(self.rows.start, self.rows.stop) if self.labels is None else self.labels
+        rows, found = find_labels(labels, wanted)
+        return rows + self.rows.start, found
 
     def sample(self, share: float, seed: int) -> tuple[Dataset, Ints]:
         data, random = self.index.data, np.random.default_rng([seed, self.rows.start])
@@ -87,7 +98,7 @@ class Shard:
 
     def search(self, tour: Tour, which: Ints) -> list[Found]:
         batch = tour.batch.take(which)
-        rule = tour.rule and tour.rule.part(batch.positions, self.rows)
+        rule = tour.rule.of(batch.positions).among(self.rows)
         queries = Queries.of(batch.values, rule=rule)._replace(points=batch.points)
 
         def entries(nearby: Nearby) -> Found:

@@ -7,6 +7,7 @@ import numpy as np
 
 from knnreg.arrays import Flags, Floats, Ints
 from knnreg.caching import cached
+from knnreg.distance.conditions import Conditions
 from knnreg.distance.fields import Fields
 from knnreg.distance.lens import Lens
 from knnreg.distance.meridian import Meridian
@@ -59,6 +60,10 @@ class Encoder:
             seen = lens.seen_schema, lens.view(data.values), data.counts, lens.settings(settings)
         geometry, points = fit_geometry(*seen, name_row)
         return cls(schema, settings, False, geometry, lens), points
+
+    @cached
+    def conditions(self) -> Conditions | None:
+        return Conditions.of(self.schema, self.settings)
 
     @cached
     def reading(self) -> Reading:

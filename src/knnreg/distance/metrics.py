@@ -38,7 +38,9 @@ RECIPES = {
     "chebyshev": _minkowski(np.inf),
     "infinity": _minkowski(np.inf),
     "sqeuclidean": _minkowski(2.0)._replace(squared=1.0),
-    "learned": _minkowski(None)._replace(lensed=True, parameters=("w", "effects", "trend")),
+    "learned": _minkowski(None)._replace(
+        lensed=True, parameters=("w", "effects", "trend", "ignored")
+    ),
     "hamming": Recipe(1.0, mixed=True, averaged=True),
     "gower": Recipe(1.0, mixed=True, averaged=True, shared=True),
     "nan_euclidean": Recipe(2.0, scaled=True, mixed=True, shared=True),
@@ -74,6 +76,15 @@ class DistanceSettings:
     column_weights: Any = None
     cyclic: Mapping[Any, float] | None = None
     geographic: Any = None
+    match: Any = None
+    within: Mapping[Any, float] | None = None
+    time: Any = None
+
+    @property
+    def ruled(self) -> bool:
+        """Whether a row must meet some condition to be a neighbor."""
+        matching = self.match is not None and np.size(np.array(self.match, object)) > 0
+        return matching or self.within not in (None, {}) or self.time is not None
 
     @property
     def recipe(self) -> Recipe | None:

@@ -82,11 +82,16 @@ class Placement:
                 )
             latitude, longitude = np.radians(latitude), np.radians(longitude)
         placed = np.empty((len(values), values.shape[1] + 1))
-        placed[:, :-1], ring = values, np.cos(latitude)
+        placed[:, :-1] = values
         x, y, z = self.sphere
-        placed[:, x], placed[:, y] = ring * np.cos(longitude), ring * np.sin(longitude)
-        placed[:, z] = np.sin(latitude) + 0 * longitude  # half a place is a missing place
+        placed[:, x], placed[:, y], placed[:, z] = on_sphere(latitude, longitude)
         return placed
+
+
+def on_sphere(latitude: Floats, longitude: Floats) -> tuple[Floats, Floats, Floats]:
+    """Unit vectors, from radians. Half a place is a missing place."""
+    ring = np.cos(latitude)
+    return ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude) + 0 * longitude
 
 
 def no_direction(row: str, centered: bool = False) -> DataError:

@@ -34,6 +34,12 @@ def standard(summary: Summary) -> Spreads:
     return Spreads(np.where(measurable, summary.moments.deviation, ranges), errors)
 
 
+def sample(summary: Summary) -> Spreads:
+    """The standard deviation with n - 1."""
+    (sizes, errors), rows = standard(summary), summary.moments.total
+    return Spreads(sizes * np.sqrt(np.where(rows > 1, rows / np.maximum(rows - 1, EPS), 1)), errors)
+
+
 def robust(summary: Summary) -> Spreads:
     """The interquartile range or, where that is 0, the standard deviation."""
     spreads = _between(summary.quartiles[0], summary.quartiles[1], summary.extent.whole)
@@ -50,5 +56,6 @@ class Scale(NamedTuple):
 SCALES = {
     "minmax": Scale(minmax, 1 / 2, "range"),
     "standard": Scale(standard, 12**-0.5, "standard deviation"),
+    "sample": Scale(sample, 12**-0.5, "standard deviation"),
     "robust": Scale(robust, 1 / 2, "interquartile range"),
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
@@ -10,13 +10,14 @@ import sklearn
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.metaestimators import available_if
 
 from knnreg.arrays import Array, Floats, Ints
 from knnreg.errors import SettingError
 from knnreg.explain.profile import Profile
 from knnreg.model import Ask, Model
-from knnreg.neighbors.nearest import k_nearest, with_nearest_distance
+from knnreg.neighbors.nearest import k_nearest, with_surroundings
 from knnreg.prediction.comparables import Comparables
 from knnreg.settings import Settings, check_k, is_whole, listed_ks
 from knnreg.tables.dataset import Dataset, Examples, join, read_dataset
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from os import PathLike
 
     from knnreg.io.model_file import Saved
+    from knnreg.render.evaluation import Evaluation
     from knnreg.render.explanation import Explanation
 
 MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
@@ -70,18 +72,19 @@ class NeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # ty
         self._restated = model.restated(**changes)
         return self._restated
 
-    def _answer(self, X: Any, ask: Ask, columns: Sequence[Any] = ()) -> Any:
+    def _answer(self, X: Any, ask: Ask, columns: Sequence[Any] = (), exclude: Any = None) -> Any:
         """The first result of a question. For a Dask data frame, it has these `columns`."""
         model = self._fitted()
+        excluded = model.excluded(exclude)
         if not hasattr(X, "__dask_graph__"):
-            return model.answer(model.queries(X), ask).required()[0]
+            return model.answer(model.queries(X).excluding(excluded), ask).required()[0]
         from knnreg.cluster.lazy import over_collection
 
         names = [model.data.target_name(j) for j in range(len(model.data.targets))]
         if columns:
             by_target = [f"{name}_{column}" for column in columns for name in names]
-            return over_collection(model, X, ask(model), columns if model.data.flat else by_target)
-        return over_collection(model, X, ask(model), names)
+            names = list(columns) if model.data.flat else by_target
+        return over_collection(model, X, ask(model), names, excluded)
 
     def _adopt(self, model: Model) -> Self:
         self._model, self._profile = model, Profile(model.index)
@@ -226,13 +229,17 @@ class KNearestMixin:
     _answer: Any
     _profile: Profile
 
-    def predict(self, X: Any) -> Floats:
+    # Rows are excluded by name in one call, which is nothing for scikit-learn to route.
+    __metadata_request__predict: ClassVar = {"exclude": UNUSED}
+
+    def predict(self, X: Any, *, exclude: Any = None) -> Floats:
         """One prediction for each row of X. Data frames are matched by column name.
 
         Their other columns are ignored. With X=None, each training row is predicted without itself.
-        A Dask collection gives a lazy result, partitioned as it is.
+        A Dask collection gives a lazy result, partitioned as it is. The training rows whose labels
+        (or, if they have none, positions) are in `exclude` are nobody's neighbor.
         """
-        return self._answer(X, Model.predictions)
+        return self._answer(X, Model.predictions, (), exclude)
 
     def predict_path(self, X: Any, ks: Iterable[int]) -> Floats:
         """Predictions for several k from one search, with shape (queries, ks[, targets]).
@@ -245,7 +252,7 @@ class KNearestMixin:
         wanted = listed_ks(ks)
         return self._answer(X, partial(Model.path, ks=wanted), wanted)
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
+    def predict_interval(self, X: Any, level: float = 0.9, *, exclude: Any = None) -> Floats:
         """Bounds that hold a new target with probability `level`: (queries, 2[, targets]).
 
         They are conformal, calibrated on held-out rows at the first call, and wider where the
@@ -253,9 +260,9 @@ class KNearestMixin:
         """
         model = self._fitted()
         ask = model.intervals(level, model.queries(None) if X is None else None)
-        return self._answer(X, ask, ["lower", "upper"])
+        return self._answer(X, ask, ["lower", "upper"], exclude)
 
-    def notes(self, X: Any) -> list[list[str]]:
+    def notes(self, X: Any, *, exclude: Any = None) -> list[list[str]]:
         """For each row of X, the reasons to trust its prediction less. Most rows have none.
 
         >>> from knnreg import KNeighborsRegressor
@@ -263,23 +270,79 @@ class KNearestMixin:
         [[], ['far outside the training range of age']]
         """
         model = self._fitted()
-        queries = model.queries(X)
-        answers = model.answer(queries, lambda each: with_nearest_distance(each.predictions()))
-        found = self._profile.notes(queries, answers) if queries.size else {}
+        queries = model.queries(X).excluding(model.excluded(exclude))
+        answers = model.answer(queries, lambda each: with_surroundings(each.predictions()))
+        found = (
+            self._profile.notes(queries, answers, model.settings.n_neighbors)
+            if queries.size
+            else {}
+        )
         return [found.get(row, []) for row in range(queries.size)]
 
     def explain(
-        self, query: Any, ks: int | Iterable[int] | None = None, target: int | str = 0
+        self,
+        query: Any = None,
+        ks: int | Iterable[int] | None = None,
+        target: int | str = 0,
+        *,
+        exclude: Any = None,
+        level: float | None = None,
+        row: Any = None,
+        comparables: int = 5,
+        full: bool = False,
     ) -> "Explanation":
         """The working behind the prediction for one row, for the model's k or for each of `ks`.
 
-        The row may be a list, a dict by column name, or a table with one row. If there are
-        several targets, `target` is the name or position of the one to explain.
+        The row may be a list, a dict by column name, or a table with one row; or `row` is the label
+        of a training row, which is left out. If there are several targets, `target` is the name or
+        position of the one to explain. `level` adds an interval. So many `comparables` are shown in
+        full, and a tuned model shows little else, unless `full`.
         """
-        from knnreg.explain.explainer import explain
+        from knnreg.explain.explainer import Request, explain, explain_left_out
         from knnreg.render.explanation import Explanation
 
-        return Explanation(**vars(explain(self._fitted(), self._profile, query, ks, target)))
+        model = self._fitted()
+        if (query is None) == (row is None):
+            raise SettingError("Give either a query, or the label of a training row as `row`.")
+        request = Request(ks, target, model.excluded(exclude), level, comparables, full)
+        if row is None:
+            return Explanation(**vars(explain(model, self._profile, query, request)))
+        return Explanation(**vars(explain_left_out(model, model.index.rows_named([row]), request)))
+
+    def evaluate(
+        self,
+        X: Any = None,
+        y: Any = None,
+        by: Any = None,
+        level: float = 0.9,
+        *,
+        ks: Iterable[int] | None = None,
+        target: int | str = 0,
+        sample_weight: Any = None,
+        exclude: Any = None,
+    ) -> "Evaluation":
+        """Errors, bias, coverage and ratio figures on the known rows X and y, beside baselines.
+
+        With neither, each training row is predicted from the others or, under `time`, from the
+        earlier ones. `by` is a column of X, or a label for each row; a date goes by quarter. With
+        `ks`, each is scored, and the figures are those of the best.
+
+        >>> from knnreg import KNeighborsRegressor
+        >>> model = KNeighborsRegressor(1).fit([[0], [1], [3]], [2, 4, 8])
+        >>> model.evaluate().mse
+        8.0
+        """
+        from knnreg.estimators.known import known_rows
+        from knnreg.evaluation.evaluate import evaluate
+        from knnreg.explain.explainer import sorted_ks
+        from knnreg.render.evaluation import Evaluation
+
+        model = self._fitted()
+        place = model.data.target_place(target)
+        known = known_rows(model, Examples(X, y, sample_weight), by, place)
+        known = known._replace(queries=known.queries.excluding(model.excluded(exclude)))
+        wanted = [] if ks is None else sorted_ks(model, ks)
+        return Evaluation(**vars(evaluate(model, known, level, wanted, place)))
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True

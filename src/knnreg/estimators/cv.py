@@ -4,12 +4,13 @@ import inspect
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import LeaveOneOut, check_cv
+from sklearn.utils.metaestimators import available_if
 
 from knnreg.arrays import Floats
 from knnreg.caching import cached
@@ -24,10 +25,13 @@ from knnreg.tables.dataset import Dataset, Examples, read_dataset
 from knnreg.tables.pairing import check_row_order
 from knnreg.tables.table import as_columns
 from knnreg.tuning import folds
-from knnreg.tuning.assessment import Assessment
 from knnreg.tuning.plan import Plan
 from knnreg.tuning.scores import ROW_SCORES, Scoring
 from knnreg.tuning.tuner import SET_ASIDE, Tuned, tune
+from knnreg.tuning.updating import updated
+
+if TYPE_CHECKING:
+    from knnreg.render.validation import HeldOutErrors
 
 
 class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
@@ -48,7 +52,7 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
     cv : "loo", int, splitter or iterable of splits, default="loo"
         Exact leave-one-out, a number of shuffled folds, or anything that scikit-learn accepts.
         With `groups`, "loo" means five folds, and no group is in two folds. Without, copied
-        rows are grouped in this way.
+        rows are grouped in this way. Under `time`, "loo" means five folds, and they run forward.
     scoring : str or scorer, default="neg_mean_squared_error"
         Any of scikit-learn's that needs only the targets and the predictions, such as
         "neg_mean_absolute_error" or "neg_mean_poisson_deviance".
@@ -115,6 +119,10 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         random_state: int = 0,
         n_jobs: int | None = None,
         statistic: str | None = None,
+        match: Any = None,
+        within: Mapping[Any, float] | None = None,
+        time: Any = None,
+        decay: float = 1,
     ) -> None:
         self._keep(locals())
 
@@ -138,19 +146,26 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
                 stacklevel=2,
             )
         splits = self._splits(data, plan, X, groups)
-        tuned = tune(data, plan, splits)
-        for row in tuned.set_aside:
-            label = row if data.labels is None else data.labels[row]
-            warnings.warn(f"Row {label}: {SET_ASIDE}. To use it, pass learn=False.", stacklevel=2)
-        return self._adopt_tuned(tuned)
+        return self._adopt_tuned(_warned(tune(data, plan, splits)))
 
-    def assess(self) -> Assessment:
+    @available_if(lambda self: not np.isin("precomputed", np.array(self.metric, object)))
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
+        """Add rows, and keep what was chosen. The trend and the intervals are refreshed."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight, exposure)
+        examples, model = Examples(X, y, sample_weight, exposure), self._fitted()
+        new = read_dataset(examples, model.settings.reading, model.data)
+        return self._adopt_tuned(_warned(updated(self._tuned, new)))
+
+    def assess(self) -> "HeldOutErrors":
         """Honest errors of this model and of two baselines, from rows held out of the whole tuning.
 
         Intervals are calibrated on these rows. `fit` has done the work, unless `learn` is off.
         """
+        from knnreg.render.validation import HeldOutErrors
+
         self._fitted()
-        return self._tuned.assessment()
+        return HeldOutErrors(**vars(self._tuned.assessment()))
 
     @property
     def best_score_(self) -> float:
@@ -214,6 +229,14 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         if not found or not all(len(train) and len(test) for train, test in found):
             raise SettingError("cv must give at least one split, with rows on both sides of each.")
         return found
+
+
+def _warned(tuned: Tuned) -> Tuned:
+    labels = tuned.chosen.data.labels
+    for row in tuned.set_aside:
+        label = row if labels is None else labels[row]
+        warnings.warn(f"Row {label}: {SET_ASIDE}. To use it, pass learn=False.", stacklevel=3)
+    return tuned
 
 
 class _Predicted(RegressorMixin, BaseEstimator):  # type: ignore[misc]

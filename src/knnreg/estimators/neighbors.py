@@ -35,10 +35,10 @@ class KNeighborsRegressor(KNearestMixin, StatedRegressor):
     ties : {"average", "all", "first", "error"}, default="average"
         When t rows tie for the last s of the k places: each counts s / t; each counts in full; the
         s earliest count; or `TieError` is raised.
-    scale : {None, "minmax", "standard", "robust", "auto"}, default="auto"
-        Divides each column by its range, standard deviation or interquartile range among the
-        training rows. "auto" is None for numbers and booleans, and "minmax" once categories or
-        dates join them.
+    scale : {None, "minmax", "standard", "sample", "robust", "auto"}, default="auto"
+        Divides each column by its range, standard deviation (with n, or n - 1) or interquartile
+        range among the training rows. "auto" is None for numbers and booleans, and "minmax" once
+        categories or dates join them.
     categorical : column or list of columns, default=None
         Columns, by name or position, to treat as categories beyond those of text or category type.
     missing : {"error", "allow"}, default="error"
@@ -61,6 +61,16 @@ class KNeighborsRegressor(KNearestMixin, StatedRegressor):
         Whether a row with an exposure of 0 may take one of the k places. Tuning drops such rows.
     statistic : {"mean", "median"}, default="mean"
         Of the neighbors' weighted, adjusted targets.
+    match : column or list of columns, default=None
+        A neighbor has the query's value in these. A gap matches nothing.
+    within : dict, default=None
+        The greatest gap that a neighbor may have in each column, in its own unit: days for a date,
+        and km for a place, as in `{"sold": 365, "lat": 2}`.
+    time : column, default=None
+        A neighbor is strictly earlier than the query. Under any of these three rules, a query that
+        fewer than k rows pass uses those, and one that none passes has no answer.
+    decay : float, default=1
+        `weights="distance"` is 1 / d ** decay.
 
     Attributes
     ----------
@@ -105,5 +115,9 @@ class KNeighborsRegressor(KNearestMixin, StatedRegressor):
         recall: float = 0.95,
         unexposed: str = "keep",
         statistic: str = "mean",
+        match: Any = None,
+        within: Mapping[Any, float] | None = None,
+        time: Any = None,
+        decay: float = 1,
     ) -> None:
         self._keep(locals())

@@ -1,6 +1,7 @@
 """The estimator for training sets that no one machine holds."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import knnreg.cluster  # noqa: F401  (says which extra to install, if Dask is missing)
@@ -61,6 +62,10 @@ class DaskKNeighborsRegressor(KNearestMixin, NeighborsRegressor):
         geographic: Any = None,
         max_queries: int = 2000,
         statistic: str = "mean",
+        match: Any = None,
+        within: Mapping[Any, float] | None = None,
+        time: Any = None,
+        decay: float = 1,
     ) -> None:
         self._keep(locals())
 
@@ -98,6 +103,6 @@ def _read(reading: Reading, number: int, arguments: dict[str, Any]) -> Dataset |
     if not len(examples.X) and not len(examples.y):
         return None
     try:
-        return read_dataset(examples, reading)
+        return replace(read_dataset(examples, reading), labels=None)  # rows go by position
     except DataError as error:
         raise type(error)(f"In partition {number}: {error}") from None

@@ -23,10 +23,10 @@ def by_column(adjuster: Adjuster, target: int, query: Floats, comparables: Compa
         parts[inner] += shares[inner, None] * (along - parts[inner])
     if comparables.at_edge is not None:
         carry = adjuster.learned.carries[target]
-        horizons = carry.horizons(query[None])
+        horizons = carry.horizons(np.vstack([query, adjuster.data.values[ids]]))
         assert horizons is not None
-        shifts = carry.shifts(horizons).repeat(len(ids), axis=0)
-        parts += _apportioned(shifts, comparables.targets - comparables.at_edge)
+        shifts = carry.shifts(horizons)
+        parts += _apportioned(shifts[0] - shifts[1:], comparables.targets - comparables.at_edge)
     return parts
 
 

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from knnreg.arrays import Floats
-from knnreg.errors import listing
+from knnreg.errors import counted, listing
 from knnreg.explain import words
 from knnreg.explain.profile import CONCENTRATED, FAR, Profile, concentration
 from knnreg.explain.working import Check, Position, Working
 from knnreg.model import Model
 from knnreg.neighbors.nearby import Batch
 from knnreg.neighbors.nearest import k_nearest
-from knnreg.neighbors.queries import Queries
+from knnreg.neighbors.queries import Queries, Rule
+from knnreg.segments import FULL
 
 EDGE = 0.1  # of the range; a query this near an end, with few rows beyond it, is near the boundary
 FEW_BEYOND = 0.05
@@ -45,7 +46,9 @@ def positions_of(profile: Profile, query: Floats, neighbors: Floats) -> list[Pos
     return positions
 
 
-def checks_of(profile: Profile, explanation: Working, batch: Batch, target: int) -> Iterator[Check]:
+def checks_of(
+    profile: Profile, explanation: Working, batch: Batch, rule: Rule, target: int
+) -> Iterator[Check]:
     step, rows, schema = explanation.steps[-1], explanation.listing, explanation.schema
     targets = rows.targets[step.places]
     low, high, mean = (
@@ -66,6 +69,9 @@ def checks_of(profile: Profile, explanation: Working, batch: Batch, target: int)
             "The adjustments led outside the range of the training targets, so the prediction is "
             "held at its end.",
         )
+    if step.shares.sum() < step.k * FULL:
+        found = counted(len(targets), "row")
+        yield Check("few", True, f"The rules leave only {found}, where k is {step.k}.")
     yield from _position_checks(explanation)
     for j in explanation.unseen:
         if j in profile.counting:
@@ -80,7 +86,8 @@ def checks_of(profile: Profile, explanation: Working, batch: Batch, target: int)
     yield from _distance_checks(profile, explanation, batch)
     if swamping := profile.swamping():
         if len(profile.index.data) == profile.index.size:
-            swamping += " " + _under_scaling(profile.min_max_scaled, explanation, batch, target)
+            query = Queries.of(batch.values, rule=rule)
+            swamping += " " + _under_scaling(profile.min_max_scaled, explanation, query, target)
         yield Check("swamping", True, swamping)
 
 
@@ -101,7 +108,9 @@ def _position_checks(explanation: Working) -> Iterator[Check]:
                 "above it."
             )
         outside = verdict.endswith("range")
-        if not outside:
+        if not outside and explanation.steps[-1].adjustments is not None:
+            text += " Where they lie mostly on one side, more rests on their adjustments."
+        elif not outside:
             text += " Where they lie mostly on one side, a trend biases their average."
         elif explanation.settings.adjustment.carry:
             text += " A trend is carried on there only if held-out rows bore it out."
@@ -126,8 +135,8 @@ def _distance_checks(profile: Profile, explanation: Working, batch: Batch) -> It
             yield Check("concentration", True, concentration(nearest / typical))
 
 
-def _under_scaling(scaled: Model, explanation: Working, batch: Batch, target: int) -> str:
-    data, step, query = scaled.data, explanation.steps[-1], Queries.of(batch.values)
+def _under_scaling(scaled: Model, explanation: Working, query: Queries, target: int) -> str:
+    data, step = scaled.data, explanation.steps[-1]
     row = int(scaled.index.map(query, k_nearest(1)).arrays[1][0, 0])
     before = words.typed(explanation.listing.targets[0])
     after = words.typed(data.targets[target, row])
@@ -139,7 +148,9 @@ def _under_scaling(scaled: Model, explanation: Working, batch: Batch, target: in
         )
     if step.k > 1 and step.adjustments is None:
         own = explanation.settings
-        scaled = scaled.restated(n_neighbors=step.k, weights=own.weights, statistic=own.statistic)
+        scaled = scaled.restated(
+            n_neighbors=step.k, weights=own.weights, decay=own.decay, statistic=own.statistic
+        )
         (prediction,) = scaled.answer(query, Model.predictions).arrays
         text += f", and gives {words.number(float(prediction.ravel()[target]))} for k = {step.k}"
     return text + "."

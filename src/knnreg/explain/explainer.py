@@ -1,10 +1,12 @@
 """Makes an explanation, with the same search and the same weighting as a prediction."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from itertools import combinations, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,15 +18,16 @@ from knnreg.explain.adjustments import by_column
 from knnreg.explain.checks import checks_of, positions_of
 from knnreg.explain.parts import measure_parts
 from knnreg.explain.profile import Profile
-from knnreg.explain.working import Listing, Step, Tie, Working
+from knnreg.explain.working import Interval, Listing, Step, Tie, Working
 from knnreg.model import Model
 from knnreg.neighbors.nearby import Nearby
+from knnreg.neighbors.queries import Queries
 from knnreg.neighbors.statistics import weighted_mean, weighted_median
 from knnreg.prediction.comparables import compare
 from knnreg.prediction.ties import cut
 from knnreg.prediction.weights import KERNELS, Weighting, bandwidths
 from knnreg.segments import Segments
-from knnreg.settings import check_k, listed_ks
+from knnreg.settings import check_k, is_whole, listed_ks
 from knnreg.tables.columns import UNSEEN
 from knnreg.tables.frames import is_from
 from knnreg.tables.schema import Schema
@@ -37,32 +40,83 @@ MOST_KS = 1000
 DENOMINATOR = 100_000
 
 
-def explain(
-    model: Model,
-    profile: Profile,
-    query: Any,
-    ks: int | Iterable[int] | None = None,
-    target: int | str = 0,
-) -> Working:
-    query, settings, index = _as_rows(model, query), model.settings, model.index
-    queries, names = model.queries(query), list(model.data.target_names or ())
+class Request(NamedTuple):
+    """What is to be explained of a query."""
+
+    ks: int | Iterable[int] | None = None
+    target: int | str = 0
+    excluded: Ints | None = None
+    level: float | None = None
+    comparables: int = 5
+    full: bool = False
+
+
+def explain(model: Model, profile: Profile, query: Any, request: Request) -> Working:
+    query = _as_rows(model, query)
+    queries = model.queries(query).excluding(request.excluded)
     if queries.size != 1:
         raise DataError(
             f"An explanation is of one query, and there are {queries.size:,}. Pick one row."
         )
-    if isinstance(target, str) and target in names:
-        target = names.index(target)
-    if isinstance(target, str) or target not in range(len(model.data.targets)):
-        raise SettingError(
-            f"target must be a name, or 0 to {len(model.data.targets) - 1}; got {target!r}."
+    working = explain_query(model, profile, queries, request, partial(_unseen, query))
+    return replace(working, interval=_interval(model, queries, request))
+
+
+def explain_left_out(model: Model, rows: Ints, request: Request) -> Working:
+    """A training row, as a fit without it would predict it."""
+    data, excluded = model.data, request.excluded
+    if len(rows) != 1:
+        raise DataError(f"An explanation is of one row, and {len(rows):,} have that id.")
+    (row,), queries = rows, model.index.leaving_out(rows).excluding(excluded)
+    interval = _interval(model, queries, request)
+    if model.adjuster is not None or model.settings.reading.distances:
+        ((without, _),) = model.refitted(rows)
+    else:  # so that the scaling that is shown is without it too
+        others = np.delete(np.arange(len(data)), row)
+        check_k(model.settings.n_neighbors, len(data), data.total, data.take(rows).total)
+        positions = np.arange(len(data)) if data.positions is None else data.positions
+        labels = np.arange(len(data)) if data.labels is None else data.labels
+        rest = replace(data, labels=labels, positions=positions).take(others)
+        without = replace(Model.fit(rest, model.settings), held_out=model.held_out)
+        queries = Queries.of(data.values[rows], queries.name_row)
+        if excluded is not None:
+            queries = queries.excluding(np.flatnonzero(np.isin(others, excluded)))
+    working = explain_query(without, Profile(without.index), queries, request)
+    label = str(row if data.labels is None else data.labels[row])
+    actual = float(data.targets[data.target_place(request.target), row])
+    return replace(working, interval=interval, left_out=(label, actual))
+
+
+def _interval(model: Model, queries: Queries, request: Request) -> Interval | None:
+    if request.level is None:
+        return None
+    if request.ks is not None:
+        model = model.restated(n_neighbors=sorted_ks(model, request.ks)[-1])
+    bounds = model.answer(queries, model.intervals(request.level, queries)).required()[0]
+    lower, upper = bounds.reshape(2, -1)[:, model.data.target_place(request.target)].tolist()
+    return Interval(request.level, lower, upper)
+
+
+def explain_query(
+    model: Model,
+    profile: Profile,
+    queries: Queries,
+    request: Request,
+    unseen: Callable[[Schema, Floats], dict[int, Any]] = lambda *_: {},
+) -> Working:
+    """With no interval. `unseen` recovers the levels that encoding has lost."""
+    if not is_whole(request.comparables) or request.comparables < 1:
+        raise SettingError.worded(
+            lambda name: f"{name('comparables')} must be 1 or more; got {request.comparables!r}."
         )
-    wanted = sorted_ks(model, ks)
+    settings, index, target = model.settings, model.index, model.data.target_place(request.target)
+    wanted = sorted_ks(model, request.ks)
     weightings = [settings.weighting._replace(k=k) for k in wanted]
     search = model.search(weightings, singly=True)
     rows = (
         math.ceil(index.total)
         if index.size <= SMALL
-        else max(search.least, settings.surface_rows) + MISSED
+        else max(wanted[-1], settings.surface_rows) + MISSED
     )
     rows = max(rows, search.rows)
     search = search._replace(rows=rows, spare=max(rows - settings.rows_needed, 0))
@@ -73,21 +127,27 @@ def explain(
     listing = _listing(profile, nearby, None if index.size <= SMALL else last + 1 + MISSED, target)
     values = nearby.batch.values[0] if profile.has_columns else np.empty(0)
     fields = index.encoder.fields if profile.has_columns else Fields(Schema(None, ()))
+    tuned = settings.lensed or model.held_out is not None
     working = Working(
         model.data.target_name(target),
         settings,
         words.describe(model, wanted),
         fields,
         values,
-        _unseen(fields.schema, query, values),
+        unseen(fields.schema, values),
         index.encoder.geometry.scale if index.encoder.geometry else None,
         profile.parts,
         listing,
         steps,
         positions_of(profile, values, listing.values[steps[-1].places]),
         [],
+        None,
+        None,
+        request.comparables,
+        tuned and index.size > SMALL and len(wanted) == 1 and not request.full,
+        profile.decimals[target],
     )
-    working.checks.extend(checks_of(profile, working, nearby.batch, target))
+    working.checks.extend(checks_of(profile, working, nearby.batch, queries.rule, target))
     return working
 
 
@@ -121,7 +181,7 @@ def _as_rows(model: Model, query: Any) -> Any:
     return query
 
 
-def _unseen(schema: Schema, query: Any, values: Floats) -> dict[int, Any]:
+def _unseen(query: Any, schema: Schema, values: Floats) -> dict[int, Any]:
     unseen = [j for j in np.flatnonzero(values == UNSEEN).tolist() if schema.columns[j].levels]
     if not unseen:
         return {}
@@ -150,8 +210,10 @@ def _step(model: Model, nearby: Nearby, weighting: Weighting, target: int) -> St
     if at.contested[0] and weighting.ties == "average" and comparables.mixed is None:
         shares[at.start[0] :] *= at.s[0] / at.t[0]
         raw /= at.t[0]
-    if weighting.scheme == "distance" and neighbors.distances[0] > 1e-300 and not comparables.mixed:
-        raw /= neighbors.distances[0]
+    if weighting.scheme == "distance" and not comparables.mixed:
+        with np.errstate(over="ignore"):
+            unit = neighbors.distances[0] ** weighting.decay
+        raw /= unit if 1e-300 < unit < 1e300 else 1
     adjustments = fraction = tie = None
     if model.adjuster is None or comparables.adjusted is None:
         fraction = _fraction(raw / raw.sum(), adjusted, prediction)

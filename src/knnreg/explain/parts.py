@@ -61,7 +61,7 @@ def _part(index: NeighborIndex, geometry: Geometry, j: Index) -> Part:
     if kind in ("number", "time") and np.isnan(geometry.fixed_spreads[seen]):
         if geometry.scale == "minmax":
             origin = index.summary.extent.low[column]
-        elif geometry.scale == "standard":
+        elif geometry.scale in ("standard", "sample"):
             origin = index.summary.moments.mean[column]
         else:
             origin = np.nanmedian(index.data.values[:, column])

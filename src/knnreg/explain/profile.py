@@ -1,5 +1,6 @@
 """What is usual in a training table, against which a query can be called unusual."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ from knnreg.caching import cached
 from knnreg.distance.metrics import DistanceSettings
 from knnreg.distance.minkowski import distance
 from knnreg.distance.space import QueryPoints
-from knnreg.errors import listing, quoted
+from knnreg.errors import counted, listing, quoted
 from knnreg.explain import words
 from knnreg.explain.parts import pair_with, parts_of
 from knnreg.explain.working import Part
@@ -18,8 +19,9 @@ from knnreg.model import Model
 from knnreg.neighbors.answers import Answers
 from knnreg.neighbors.index import NeighborIndex
 from knnreg.neighbors.nearby import Question, Search
-from knnreg.neighbors.nearest import with_nearest_distance
+from knnreg.neighbors.nearest import NEAREST, ROWS, with_surroundings
 from knnreg.neighbors.queries import Queries
+from knnreg.segments import FULL
 from knnreg.settings import Settings
 from knnreg.tables.columns import UNSEEN
 from knnreg.tables.schema import ALL
@@ -71,6 +73,19 @@ class Profile:
         ]
 
     @cached
+    def decimals(self) -> list[int]:
+        """For each target, enough to tell its values apart, and to show any cents."""
+        found = []
+        for targets in self.index.data.targets[:, :: -(-len(self.index.data) // 5000)]:
+            spread = np.ptp(np.quantile(targets, [0.1, 0.9])) or np.abs(targets).max() or 1
+            least = max(4 - math.floor(math.log10(spread)), 0)
+            typed = (
+                d for d in range(least, max(least, 2) + 1) if (targets.round(d) == targets).all()
+            )
+            found.append(next(typed, least))
+        return found
+
+    @cached
     def sorted_sample(self) -> Floats:
         values = self.index.data.values
         return np.sort(values[:: -(-len(values) // 2000)], axis=0)
@@ -103,8 +118,8 @@ class Profile:
         rows, queries = index.left_out(min(SAMPLE, affordable), 0, quick=True)
         if self.encoder.lens is not None:  # one row has too little part in the trend to matter
             queries = queries._replace(points=self.encoder.queries(rows.values))
-        question = with_nearest_distance(Question(Search(1, singly=1), lambda _: (), ()))
-        (nearest,) = index.map(queries, question).arrays
+        question = with_surroundings(Question(Search(1, singly=1), lambda _: (), ()))
+        nearest = index.map(queries, question).arrays[0][:, NEAREST]
         return nearest[~np.isnan(nearest)]
 
     @cached
@@ -136,16 +151,18 @@ class Profile:
             f"{words.percent(self.shares[j])} of the distance."
         )
 
-    def notes(self, queries: Queries, answers: Answers) -> dict[int, list[str]]:
+    def notes(self, queries: Queries, answers: Answers, k: int) -> dict[int, list[str]]:
         """For the queries that deserve less trust, the reasons, with the weightiest first.
 
-        The answers end with the predictions and the distances to the nearest row.
+        The answers end with the predictions and the surroundings.
         """
-        *_, predictions, nearest = answers.arrays
+        *_, predictions, surroundings = answers.arrays
         reasons = [(NO_ANSWER, np.isnan(predictions.reshape(queries.size, -1)[:, 0]))]
-        if queries.rule is None and self.has_columns:
+        if queries.under(self.encoder.conditions).rule.narrows:
+            reasons.append((too_few(k), surroundings[:, ROWS] < k * FULL))
+        if queries.rule.own is None and self.has_columns:
             self.queries = queries.size
-            reasons += self._reasons(queries.values(ALL), nearest)
+            reasons += self._reasons(queries.values(ALL), surroundings[:, NEAREST])
         notes: dict[int, list[str]] = {}
         for note, applies in reasons:
             for row in np.flatnonzero(applies).tolist():
@@ -185,6 +202,10 @@ class Profile:
             if np.median(self.nearest_distances) > CONCENTRATED * typical > 0:
                 cautions.append(concentration(float(np.median(self.nearest_distances) / typical)))
         return cautions
+
+
+def too_few(k: int) -> str:
+    return f"fewer than {counted(k, 'row')} pass the rules"
 
 
 def concentration(ratio: float) -> str:

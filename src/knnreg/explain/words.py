@@ -4,14 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from knnreg.distance.conditions import Conditions
 from knnreg.errors import counted, listing
 from knnreg.model import Model
+from knnreg.tables.schema import Schema
 
 DISTANCES = {1: "Manhattan", 2: "Euclidean", math.inf: "Chebyshev"}
 SCALINGS = {
     None: "no scaling",
     "minmax": "min-max scaling",
     "standard": "standard scaling",
+    "sample": "standard scaling with n - 1",
     "robust": "robust scaling",
 }
 TIES = {
@@ -58,6 +61,10 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.095 or 0.985 < share < 0.9995 else f"{share:.0%}"
 
 
+def level(share: float) -> str:
+    return f"{100 * share:.10g}%"
+
+
 def cell(value: Any) -> str:
     if value is None:
         return "(missing)"
@@ -78,6 +85,21 @@ def distance_name(model: Model) -> str:
     )
 
 
+def conditions_in_words(conditions: Conditions, schema: Schema) -> list[str]:
+    wordings = {
+        "match": "with the same {name}",
+        "time": "with an earlier {name}",
+        "days": "within {amount} days in {name}",
+        "place": "within {amount} km",
+    }
+    return [
+        wordings.get(each.kind, "within {amount} in {name}").format(
+            name=schema.title(each.columns[0]), amount=typed(each.amount)
+        )
+        for each in conditions.each
+    ]
+
+
 def describe(model: Model, ks: Sequence[int] | None = None) -> str:
     """The settings in one line."""
     settings, geometry, adjust = (
@@ -87,7 +109,8 @@ def describe(model: Model, ks: Sequence[int] | None = None) -> str:
     )
     reach = f"k = {', '.join(map(str, ks or [settings.n_neighbors]))}"
     parts = [reach if settings.radius is None else f"radius {settings.radius:g}"]
-    scheme = {"distance": "inverse-distance"}.get(str(settings.weights), settings.weights)
+    inverse = "inverse-distance" if settings.decay == 1 else f"1 / d^{settings.decay:g}"
+    scheme = inverse if settings.weights == "distance" else settings.weights
     parts += [
         f"{scheme if isinstance(scheme, str) else 'custom'} weights",
         f"{distance_name(model)} distance",
@@ -106,6 +129,8 @@ def describe(model: Model, ks: Sequence[int] | None = None) -> str:
             parts.append(f"neighbors adjusted by {listing(ways)}")
         if model.learned and any(carry.slopes.any() for carry in model.learned.carries):
             parts.append("trends carried on past the training range")
+    if conditions := model.index.encoder.conditions:
+        parts.append(f"only rows {listing(conditions_in_words(conditions, model.data.schema))}")
     counts = model.data.counts
     if counts is not None and (counts**2 != counts).any():  # beyond 0 and 1
         parts.append("rows repeated by their counts")

@@ -92,6 +92,12 @@ class Position(NamedTuple):
     above: int
 
 
+class Interval(NamedTuple):
+    level: float
+    lower: float
+    upper: float
+
+
 @dataclass(frozen=True, repr=False)
 class Working:
     """How a prediction came about.
@@ -111,6 +117,11 @@ class Working:
     steps: list[Step]
     positions: list[Position]
     checks: list[Check]
+    interval: Interval | None
+    left_out: tuple[str, float] | None  # the label and target of the query, if it is a training row
+    comparables: int  # how many neighbors are shown in full
+    brief: bool  # to lead with the comparables, and leave the rest of the working out
+    decimals: int  # to which amounts of the target are shown
 
     @property
     def prediction(self) -> float:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnreg.arrays import Floats
+from knnreg.arrays import Floats, Ints
 from knnreg.caching import cached
 from knnreg.errors import DataError, SettingError, counted
 from knnreg.intervals.widths import PREDICTION, Widths
@@ -44,6 +44,7 @@ class Calibration:
     rows: Dataset
     assurance: float = 0.0  # standard errors of the coverage that are added to the level
     worths: Floats | None = None  # (targets, columns): see `unknowns.py`
+    numbers: Ints | None = None  # of the rows among the training rows, if that is known
 
     @classmethod
     def of(cls, features: Floats, rows: Dataset) -> "Calibration":

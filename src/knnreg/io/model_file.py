@@ -37,7 +37,7 @@ from knnreg.tuning.tuner import Tuned
 SETTINGS = (
     *("n_neighbors", "radius", "weights", "ties", "n_jobs", "algorithm", "recall", "adjust"),
     *("metric", "p", "metric_params", "scale", "missing", "unexposed", "statistic"),
-    *("categorical", "column_weights", "cyclic", "geographic"),
+    *("categorical", "column_weights", "cyclic", "geographic", "match", "within", "time", "decay"),
 )
 # These are saved as lists, in this order.
 LAYOUTS: dict[Any, tuple[str, ...]] = {
@@ -101,6 +101,8 @@ def _learned_document(learned: Learned) -> dict[str, Any]:
         "warps": [_listed(warp) for warp in learned.warps],
         "axes": [learned.axes.columns, _listed(learned.axes.winsor), learned.axes.matrix],
         "carries": [_listed(carry) for carry in learned.carries],
+        "deviations": list(learned.deviations),
+        "floors": list(learned.floors),
         "standards": learned.standards
         and {
             "winsor": _listed(learned.standards.winsor),
@@ -116,11 +118,14 @@ def _tuning_document(tuned: Tuned) -> dict[str, Any]:
         "results": [_listed(result) for result in tuned.results],
         "best": tuned.best,
         "scoring": tuned.scoring,
+        "count_unit": tuned.count_unit,
         "assessment": assessment
         and {
             "evidence": [assessment.calibration.features, assessment.calibration.rows.targets.T],
             "assurance": assessment.calibration.assurance,
             "worths": assessment.calibration.worths,
+            "numbers": assessment.calibration.numbers,
+            "rows": assessment.rows,
             "constant": assessment.constant,
             "score": assessment.score,
             "errors": [
@@ -148,15 +153,14 @@ def load_model(path: str | os.PathLike[str]) -> Saved:
 
 
 def _read(document: dict[str, Any]) -> Saved:
-    implied = {"unexposed": "drop" if document["tuning"] else "keep", "statistic": "mean"}
-    given = implied | document["settings"]  # format 1 has neither of those
-    settings = Settings(**{name: given[name] for name in SETTINGS})
+    given = {"unexposed": "drop" if document["tuning"] else "keep"} | document["settings"]
+    settings = Settings(**{name: given[name] for name in SETTINGS if name in given})
     data = _read_data(document, gaps=settings.reading.gaps)
     learned = document["learned"] and _read_learned(document["learned"], data)
     model, tuning = Model.fit(data, settings, learned=learned), document["tuning"]
     if learned:  # whatever is amiss in what was learned shows now, not at some later prediction
         trial = model.restated(n_neighbors=1, weights="uniform", ties="average")
-        trial.answer(Queries.of(data.values[:1]), Model.predictions)
+        trial.answer(Queries.of(data.values[-1:]), Model.predictions)
     if tuning is None:
         return Saved(model, None, document["parameters"])
     assessment = tuning["assessment"] and _read_assessment(tuning["assessment"], data)
@@ -168,7 +172,11 @@ def _read(document: dict[str, Any]) -> Saved:
     _require(len(forms) == 1, "scores")
     _require(all(each.settings.keys() <= set(SETTINGS) for each in results), "candidates")
     _require(results[tuning["best"]].settings["n_neighbors"] == settings.n_neighbors, "tuning")
-    tuned = Tuned(model, results, tuning["best"], str(tuning["scoring"]), assessment or None)
+    unit = float(tuning.get("count_unit", 1))
+    _require(0 < unit <= 1, "tuning")
+    tuned = Tuned(
+        model, results, tuning["best"], str(tuning["scoring"]), assessment or None, (), unit
+    )
     return Saved(tuned.model, tuned, document["parameters"])
 
 
@@ -181,9 +189,14 @@ def _read_assessment(document: dict[str, Any], data: Dataset) -> Assessment:
     _require(worths is None or worths.shape == (shape[1], len(data.schema)), "calibration")
     _require(document["constant"] in STATISTICS, "assessment")
     _require(0 <= assurance < 10, "calibration")
-    calibration = Calibration(features, Dataset(data.schema, None, actual.T), assurance, worths)
+    numbers, rows = document.get("numbers"), int(document.get("rows", len(actual)))
+    _require(numbers is None or numbers.shape == shape[:1], "calibration")
+    held = Dataset(data.schema, None, actual.T)
+    calibration = Calibration(features, held, assurance, worths, numbers)
     tuned, textbook, mean = (_record(Errors, each) for each in document["errors"])
-    return Assessment(calibration, document["score"], tuned, textbook, mean, document["constant"])
+    return Assessment(
+        calibration, document["score"], tuned, textbook, mean, rows, document["constant"]
+    )
 
 
 def _require(condition: Any, part: str) -> None:
@@ -272,4 +285,6 @@ def _read_learned(document: dict[str, Any], data: Dataset) -> Learned:
         Axes(columns, _record(Winsor, winsor), matrix),
         standards,
         carries,
+        [float(each) for each in document.get("deviations", ())],
+        [float(each) for each in document.get("floors", ())],
     )

@@ -33,7 +33,7 @@ class Roles:
     count: str | None = None
     exposure: str | None = None
     groups: str | None = None
-    time: str | None = None
+    ruled: Sequence[str] = ()  # those that rules look at, which stay even if they are ignored
 
     @property
     def names(self) -> list[str]:
@@ -41,7 +41,8 @@ class Roles:
             *self.targets,
             *self.columns,
             *self.ignore,
-            *filter(None, [self.label, self.count, self.exposure, self.groups, self.time]),
+            *self.ruled,
+            *filter(None, [self.label, self.count, self.exposure, self.groups]),
         ]
 
     @property
@@ -70,7 +71,9 @@ class TrainingFile:
     predictors: Table  # every row, with or without a target
     rows: Ints  # those with a target
     data: Dataset
-    extras: dict[str, Cells]  # the columns that make folds
+    groups: Cells | None
+    label: str | None  # the column that names the rows
+    unweighted: list[str]  # the columns that are there for rules alone
     labels: list[str]  # the columns that were taken for row labels
     categorical: list[str]  # those that were named as categories, or taken for codes
 
@@ -87,8 +90,8 @@ def read_training(
     numbers = [*roles.targets, *filter(None, [roles.count, roles.exposure])]
     names, labels = _candidates(sheet, roles, numbers)
     expected: dict[str, Expected] = dict.fromkeys(numbers, "number")
-    for name in [*names, *(each for each in (roles.groups, roles.time) if each is not None)]:
-        expected[name] = "category" if name in roles.text and name != roles.time else None
+    for name in [*names, *roles.ruled, *filter(None, [roles.groups])]:
+        expected[name] = "category" if name in roles.text else None
     columns = interpret(sheet, expected, conventions)
     for name, levels in roles.ordered.items():
         if name in columns:
@@ -106,13 +109,15 @@ def read_training(
             f"{listing([*map(quoted, roles.targets)])}."
         )
     refuse_totals(sheet, targets[:, 0], [columns[name] for name in names])
-    categorical = [name for name in roles.categorical if name in names]
+    categorical = [name for name in roles.categorical if name in [*names, *roles.ruled]]
     if not roles.columns:
         free = [name for name in names if name not in roles.text]
         found = [name for name in free if is_label(name, columns[name])]
         if len(found) < len(names):
             names, labels = [name for name in names if name not in found], labels + found
             categorical += [name for name in free if name in names and is_code(name, columns[name])]
+    unweighted = [name for name in dict.fromkeys(roles.ruled) if name not in names]
+    names += unweighted
     for name in dict.fromkeys([*numbers, *names]):
         if name not in categorical and not reading.distances:
             conventions.gap_codes.refuse_unstated(sheet, name, columns[name])
@@ -136,16 +141,25 @@ def read_training(
         labels=rows + 1 if label is None else data.labels,
         positions=None if len(rows) == len(sheet) else rows,
     )
-    extras = {name: columns[name][rows] for name in (roles.groups, roles.time) if name is not None}
+    groups = None if roles.groups is None else columns[roles.groups][rows]
     return TrainingFile(
-        sheet, roles, table("query", names), rows, data, extras, labels, categorical
+        sheet,
+        roles,
+        table("query", names),
+        rows,
+        data,
+        groups,
+        label,
+        unweighted,
+        labels,
+        categorical,
     )
 
 
 def _candidates(sheet: Sheet, roles: Roles, numbers: list[str]) -> tuple[list[str], list[str]]:
     """The columns that may predict, and those that are labels by their name alone."""
     for target in roles.targets:
-        if target in [*roles.columns, *roles.text] or numbers.count(target) > 1:
+        if target in [*roles.columns, *roles.text, *roles.ruled] or numbers.count(target) > 1:
             raise SettingError(f"{quoted(target)} is the target, so it can have no other role.")
     taken = {*numbers, *roles.ignore, roles.label, roles.groups}
     names = [name for name in dict.fromkeys(roles.columns) if name not in roles.ignore]

@@ -6,7 +6,7 @@ import numpy as np
 
 from knnreg.arrays import Array, Ints
 from knnreg.errors import NoExposureError, QueryError
-from knnreg.neighbors.nearby import Batch, Nearby, Question
+from knnreg.neighbors.nearby import ANY, Batch, Nearby, Question
 
 TOO_FEW = "There are too few comparable rows for {query}: "
 
@@ -41,9 +41,11 @@ class Answers:
         self._fail(TOO_FEW + "it has no value to compare.", batch.positions[blank])
         return batch.take(np.flatnonzero(~blank))
 
-    def too_few(self, positions: Ints, least: int) -> None:
-        if least and len(positions):
-            self._fail(TOO_FEW + f"fewer than {least:,} have a distance from it.", positions)
+    def too_few(self, positions: Ints, least: float) -> None:
+        if least == ANY and len(positions):
+            self._fail(TOO_FEW + "none passes the rules.", positions)
+        elif least and len(positions):
+            self._fail(TOO_FEW + f"fewer than {least:,} can be compared with it.", positions)
 
     def record(self, nearby: Nearby, question: Question) -> None:
         neighbors, batch, least = nearby.neighbors, nearby.batch, question.search.least

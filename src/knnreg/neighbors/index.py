@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from knnreg.arrays import Floats, Ints
+from knnreg.arrays import Array, Flags, Floats, Ints
 from knnreg.caching import cached
-from knnreg.distance.duplicates import collapse
+from knnreg.distance.duplicates import Duplicates, collapse
 from knnreg.distance.encoder import Encoder, training_row
 from knnreg.distance.pairwise import measure_for
 from knnreg.distance.summary import ArraySummary, Summary
-from knnreg.errors import DataError, NoExposureError, SettingError
+from knnreg.errors import DataError, NoExposureError, SettingError, listing, quoted
 from knnreg.neighbors.answers import Answers
 from knnreg.neighbors.nearby import Batch, Nearby, Question, Search
 from knnreg.neighbors.neighbors import Neighbors
-from knnreg.neighbors.queries import LeaveOut, Queries
+from knnreg.neighbors.queries import NO_RULE, Queries, Rule
 from knnreg.neighbors.retrieval import Progress, Retrieval
 from knnreg.neighbors.rows import TrainingRows
 from knnreg.search.contract import Job, Searcher, Space
@@ -26,6 +26,7 @@ from knnreg.search.measured import Measured
 from knnreg.search.planner import TREES, Planner
 from knnreg.tables.cells import objects
 from knnreg.tables.dataset import Dataset
+from knnreg.tables.row_labels import find_labels, listed_labels
 from knnreg.tables.schema import ALL
 
 Piece = TypeVar("Piece")
@@ -56,6 +57,20 @@ class NeighborIndex(ABC):
     @abstractmethod
     def left_out(self, size: int, seed: int, *, quick: bool = False) -> tuple[Dataset, Queries]:
         """About this many training rows, and the same as queries that may not use themselves."""
+
+    def rows_named(self, labels: Any) -> Ints:
+        """The training rows with these labels, or with these positions if they have none."""
+        wanted = listed_labels(labels)
+        rows, found = self.find_labels(wanted)
+        if not found.all():
+            unknown = listing([quoted(each) for each in wanted[~found][:20].tolist()])
+            raise DataError(f"No training row has the id {unknown}.")
+        return rows
+
+    def find_labels(self, wanted: Array) -> tuple[Ints, Flags]:
+        """The rows that have any of them, and which of them some row has."""
+        labels = self.data.labels
+        return find_labels(np.arange(self.size) if labels is None else labels, wanted)
 
     def leaving_out(self, rows: Ints) -> Queries:
         """Some training rows as queries that may not use themselves."""
@@ -90,6 +105,7 @@ class LocalIndex(NeighborIndex):
     def __post_init__(self) -> None:
         self.data = self.training.data
         self.size, self.total = len(self.data), self.data.total
+        self._narrowed: tuple[Ints, LocalIndex] | None = None
 
     @classmethod
     def build(
@@ -100,12 +116,19 @@ class LocalIndex(NeighborIndex):
         algorithm: str = "auto",
         k: int = 1,
         recall: float = 1.0,
+        excluded: Ints | None = None,
     ) -> "LocalIndex":
-        """An approximate search is calibrated to the `recall` of the k nearest."""
+        """An approximate search is calibrated to the `recall` of the k nearest.
+
+        Under a rule, the search is always exact.
+        """
+        rule, keys = Rule(encoder.conditions, excluded), None
         duplicates, geometry = None, encoder.geometry
+        if rule.narrows:
+            keys, algorithm = rule.keys(data.values), "auto" if algorithm == "hnsw" else algorithm
         if not (encoder.sparse or encoder.reading.distances):
-            points, duplicates = collapse(points, always=algorithm == "hnsw")
-        training = TrainingRows(data, duplicates)
+            points, keys, duplicates = _distinct(points, keys, always=algorithm == "hnsw")
+        training = TrainingRows(data, duplicates, keys)
         if geometry is None:
             return cls(encoder, training, _searcher_of_rows(encoder, points, algorithm))
         space = Space(points, geometry.metric, geometry.gappy)
@@ -134,7 +157,7 @@ class LocalIndex(NeighborIndex):
             len(rows),
             lambda some: values[rows[some]],
             lambda position: training_row(int(rows[position])),
-            LeaveOut(rows, None if counts is None else counts[rows]),
+            Rule(own=rows, own_counts=None if counts is None else counts[rows]),
         )
 
     def map(
@@ -144,24 +167,37 @@ class LocalIndex(NeighborIndex):
         n_jobs: int | None = None,
         progress: Progress | None = None,
     ) -> Answers:
+        queries = queries.under(self.encoder.conditions)
+        rule, question = queries.rule, question.under(queries.rule)
+        index = self if rule.excluded is None else self._without(rule.excluded)
         search = question.search
-        training = self.training if search.counted else self.training.uncounted
-        if queries.size == 1 and queries.rule is None and search.radius is None:
+        training = index.training if search.counted else index.training.uncounted
+        if queries.size == 1 and rule is NO_RULE and search.radius is None:
             values = queries.values(ALL)
             if answers := self._one(values, queries, question, training):
                 return answers
             queries = queries._replace(values=lambda _: values)
-        if isinstance(queries.rule, LeaveOut) and queries.points is None:
-            queries = queries._replace(points=self.encoder.left_out(self.data, queries.rule.rows))
+        if rule.own is not None and queries.points is None and not queries.altered:
+            queries = queries._replace(points=self.encoder.left_out(self.data, rule.own))
         answers = Answers.blank(queries.size, question)
-        k = search.rows + (queries.rule is not None)
+        k = search.rows + (rule.own is not None)
         if search.radius is not None:
             k = RADIUS_GUESS
         elif training.data.counts is not None:
             k = min(math.ceil(k / min(training.point_counts.mean(), 1)), self.size)
         work = Retrieval(self.encoder, training, queries, question, answers, progress)
-        self.searcher.run(Job(queries.size, k, work.answer, work.sample, n_jobs, search.spare))
+        job = Job(queries.size, k, work.answer, work.sample, n_jobs, search.spare, rule.narrows)
+        index.searcher.run(job)
         return answers
+
+    def _without(self, excluded: Ints) -> "LocalIndex":
+        """The same points, with one more key. The latest such index is kept."""
+        narrowed = self._narrowed
+        if narrowed is None or not np.array_equal(narrowed[0], excluded):
+            points = self.encoder.points(self.data.values)
+            index = LocalIndex.build(self.data, self.encoder, points, excluded=excluded)
+            narrowed = self._narrowed = excluded, index
+        return narrowed[1]
 
     def _one(
         self, values: Any, queries: Queries, question: Question, training: TrainingRows
@@ -177,13 +213,24 @@ class LocalIndex(NeighborIndex):
         if found is None or not (distances := encoder.reported(found.distances))[-1] < np.inf:
             return None
         nearest = Neighbors(found.queries, found.segments, found.points, distances)
-        (nearby,) = training.at(
-            nearest, Batch(values, points, FIRST, encoder), question.search, None
-        )
+        (nearby,) = training.at(nearest, Batch(values, points, FIRST, encoder), question.search)
         try:
             return Answers(list(question.read(nearby)), [])
         except NoExposureError:
             return None
+
+
+def _distinct(
+    points: Floats, keys: Floats | None, *, always: bool
+) -> tuple[Floats, Floats | None, Duplicates | None]:
+    """Rows are one point only if their keys are equal too."""
+    if keys is None:
+        points, duplicates = collapse(points, always=always)
+        return points, None, duplicates
+    both, duplicates = collapse(np.hstack([points, keys]))
+    if duplicates is not None:
+        points, keys = map(np.ascontiguousarray, np.hsplit(both, [points.shape[1]]))
+    return points, keys, duplicates
 
 
 def _searcher_of_rows(encoder: Encoder, rows: Any, algorithm: str) -> Searcher:

@@ -10,13 +10,15 @@ from knnreg.distance.duplicates import Duplicates, collapse
 from knnreg.distance.encoder import Encoder
 from knnreg.distance.space import QueryPoints
 from knnreg.neighbors.neighbors import Neighbors
-from knnreg.neighbors.queries import LeaveOut, Queries
+from knnreg.neighbors.queries import Queries, Rule
 from knnreg.tables.dataset import Dataset
+
+ANY = 1e-300  # rows
 
 
 class Search(NamedTuple):
     rows: int = 0  # to find
-    least: int = 0  # a query with fewer has no answer
+    least: float = 0  # a query with fewer has no answer
     spare: int = 0  # of the rows, those beyond the model's own neighbors
     singly: float = np.inf  # how many equal rows are listed one by one; 0 to have them as a group
     counted: bool = True  # a row fills as many places as its count says; otherwise one
@@ -38,10 +40,10 @@ class Batch(NamedTuple):
         """If `distinct`, equal queries may be given once, since they have equal answers."""
         values, copies = queries.values(some), None
         positions: Ints = np.arange(*some.indices(queries.size))
-        own = queries.rule.rows[some] if isinstance(queries.rule, LeaveOut) else None
+        own = None if queries.rule.own is None else queries.rule.own[some]
         if queries.points is not None:
             return cls(values, queries.points.of(some), positions, encoder, own)
-        if distinct and queries.rule is None:
+        if distinct and own is None:
             values, copies = collapse(values)
         if copies is not None:
             copies = Duplicates(positions.take(copies.rows), copies.counts)
@@ -75,3 +77,9 @@ class Question(NamedTuple):
     search: Search
     read: Callable[[Nearby], Sequence[Array]]
     blanks: Sequence[Array]
+
+    def under(self, rule: Rule) -> "Question":
+        """Where a rule leaves fewer than k rows, any will do, unless exactly k must be listed."""
+        if not (rule.narrows and self.search.counted and self.search.least):
+            return self
+        return self._replace(search=self.search._replace(least=ANY))

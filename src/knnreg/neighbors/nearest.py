@@ -13,6 +13,8 @@ from knnreg.arrays import Array
 from knnreg.neighbors.nearby import Nearby, Question, Search
 from knnreg.tables.cells import objects
 
+NEAREST, ROWS = range(2)
+
 
 def k_nearest(k: int) -> Question:
     """The distances and rows of exactly k neighbors: nearest first, then earliest first."""
@@ -38,11 +40,12 @@ def _all(nearby: Nearby) -> list[Array]:
     return [objects([flat[part] for part in parts]) for flat in (neighbors.distances, rows)]
 
 
-def with_nearest_distance(question: Question) -> Question:
-    """The question, with one more array: each query's distance to its nearest row."""
+def with_surroundings(question: Question) -> Question:
+    """The question, with one more array: each query's NEAREST distance, and the ROWS found."""
 
     def read(nearby: Nearby) -> list[Array]:
         neighbors = nearby.neighbors
-        return [*question.read(nearby), neighbors.distances.take(neighbors.segments.starts)]
+        nearest = neighbors.distances.take(neighbors.segments.starts)
+        return [*question.read(nearby), np.column_stack([nearest, neighbors.rows])]
 
-    return Question(question.search, read, [*question.blanks, np.array(np.nan)])
+    return Question(question.search, read, [*question.blanks, np.full(2, np.nan)])

@@ -57,10 +57,14 @@ class Neighbors:
         """The distance of each query's k-th row, or of its last if it has fewer."""
         return self.distances.take(self.segments.place_of(k, self.counts))
 
+    @property
+    def rows(self) -> Array:
+        """How many each query has."""
+        return self.segments.lengths if self.counts is None else self.segments.sum(self.counts)
+
     def hold(self, rows: Any) -> Flags:
         """Which queries have at least this many rows."""
-        held = self.segments.lengths if self.counts is None else self.segments.sum(self.counts)
-        return held >= rows * FULL
+        return self.rows >= rows * FULL
 
     def rows_before(self, places: Ints, most: float) -> Array:
         """How many of its query's rows come before each of these entries; right up to `most`."""
@@ -80,5 +84,7 @@ class Neighbors:
         return Neighbors(kept.queries, kept.segments, kept.ids, kept.distances, counts)
 
     def exactly(self, k: int) -> bool:
-        """Whether there is nothing to choose, given that every query has at least k rows."""
-        return self.counts is None and self.segments.size == k * len(self.queries)
+        """Whether every query has just k rows, so that there is nothing to choose."""
+        if self.counts is not None or self.segments.size != k * len(self.queries):
+            return False
+        return len(self.queries) < 2 or self.segments.lengths.max() == k

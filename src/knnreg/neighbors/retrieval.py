@@ -15,7 +15,7 @@ from knnreg.neighbors.nearby import Batch, Question
 from knnreg.neighbors.neighbors import Neighbors
 from knnreg.neighbors.queries import Queries
 from knnreg.neighbors.rows import TrainingRows
-from knnreg.search.contract import Finder, Neighborhoods, Quota
+from knnreg.search.contract import OPEN, Finder, Neighborhoods, Quota
 
 Progress = Callable[[int], None]  # hears how many more queries are done
 
@@ -31,8 +31,7 @@ class Retrieval:
 
     @cached
     def _barred(self) -> Floats | None:
-        rule = self.queries.rule
-        return None if rule is None else rule.most_barred(counted=self.question.search.counted)
+        return self.queries.rule.left_out(counted=self.question.search.counted)
 
     def sample(self, some: slice) -> tuple[QueryPoints, Quota]:
         batch, quota = self._fetch(some)
@@ -44,7 +43,7 @@ class Retrieval:
             served = [np.empty(0, int)]
             try:
                 points = self._finite(found, batch)
-                for nearby in self.training.at(points, batch, search, self.queries.rule):
+                for nearby in self.training.at(points, batch, search):
                     self.answers.record(nearby, self.question)
                     served.append(nearby.neighbors.queries)
             except QueryError as error:  # queries come in any order; the earliest is reported
@@ -72,7 +71,9 @@ class Retrieval:
             )
         elif self._barred is not None:
             amounts += self._barred[batch.positions]
-        return batch, Quota(amounts, radius is not None, self.training.point_counts)
+        keys = self.training.keys
+        gate = OPEN if keys is None else self.queries.rule.gate(keys, batch.values)
+        return batch, Quota(amounts, radius is not None, self.training.point_counts, gate)
 
     def _finite(self, found: Neighborhoods, batch: Batch) -> Neighbors:
         """A row that shares no column with the query has no distance. Any other must have one."""

@@ -11,7 +11,6 @@ from knnreg.caching import cached
 from knnreg.distance.duplicates import Duplicates
 from knnreg.neighbors.nearby import Batch, Nearby, Search
 from knnreg.neighbors.neighbors import Neighbors
-from knnreg.neighbors.queries import Rule
 from knnreg.neighbors.statistics import weighted_mean
 from knnreg.search.contract import ONE_EACH
 from knnreg.segments import Segments
@@ -31,6 +30,7 @@ class Groups(NamedTuple):
 class TrainingRows:
     data: Dataset
     duplicates: Duplicates | None
+    keys: Floats | None = None  # of each point, if a rule narrows the choice
 
     @cached
     def point_counts(self) -> Floats:
@@ -46,27 +46,22 @@ class TrainingRows:
         """Each row once, unless its count is 0."""
         counts = self.data.counts
         counts = None if counts is None or counts.all() else (counts > 0).astype(float)
-        return TrainingRows(replace(self.data, counts=counts), self.duplicates)
+        return replace(self, data=replace(self.data, counts=counts))
 
-    def at(
-        self, points: Neighbors, batch: Batch, search: Search, rule: Rule | None
-    ) -> Iterable[Nearby]:
-        """The rows at some points that the rule allows, in pieces of bounded size."""
+    def at(self, points: Neighbors, batch: Batch, search: Search) -> Iterable[Nearby]:
+        """The rows at some points, but for a query's own, in pieces of bounded size."""
         if not len(points.ids):
             return ()
         if self.duplicates is None:
-            return (self._singly(points, batch, rule),)
-        if not search.singly and (rule is None or batch.own is not None):
+            return (self._singly(points, batch),)
+        if not search.singly:
             return (self._grouped(points, batch),)
-        most = np.inf
-        if search.singly and self.data.counts is None:
-            most = search.singly + (0 if rule is None else rule.most_barred(counted=False).max())
-        return (self._singly(rows, batch, rule) for rows in _expand(points, self.duplicates, most))
+        most = search.singly + (batch.own is not None) if self.data.counts is None else np.inf
+        return (self._singly(rows, batch) for rows in _expand(points, self.duplicates, most))
 
-    def _singly(self, rows: Neighbors, batch: Batch, rule: Rule | None) -> Nearby:
-        if rule is not None:
-            queries = rows.segments.spread(batch.positions.take(rows.queries))
-            rows = rows.keeping(rule.allows(queries, rows.ids))
+    def _singly(self, rows: Neighbors, batch: Batch) -> Nearby:
+        if batch.own is not None:
+            rows = rows.keeping(rows.ids != rows.segments.spread(batch.own.take(rows.queries)))
         return Nearby(_counting(rows, self.data.counts), self.data, None, batch)
 
     def _grouped(self, points: Neighbors, batch: Batch) -> Nearby:

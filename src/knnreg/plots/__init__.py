@@ -11,8 +11,10 @@ import numpy as np
 
 from knnreg.arrays import Floats
 from knnreg.errors import MissingExtraError, SettingError, visible
+from knnreg.evaluation.evaluate import Evaluated
+from knnreg.evaluation.importance import Importance, own_importances
 from knnreg.explain import words
-from knnreg.explain.explainer import explain, sorted_ks
+from knnreg.explain.explainer import Request, explain, sorted_ks
 from knnreg.explain.profile import Profile
 from knnreg.explain.working import Working
 from knnreg.model import Model
@@ -27,7 +29,15 @@ try:
 except ImportError:
     raise MissingExtraError.of("A plot", "plot") from None
 
-__all__ = ["plot_error", "plot_fit", "plot_neighbors", "plot_predictions", "plot_weights"]
+__all__ = [
+    "plot_breakdown",
+    "plot_error",
+    "plot_fit",
+    "plot_importance",
+    "plot_neighbors",
+    "plot_predictions",
+    "plot_weights",
+]
 
 BLUE, ORANGE, GRAY = "#2166ac", "#d95f02", "#a8adb3"
 MOST_POINTS = 3000
@@ -67,6 +77,13 @@ def _ticks(axis: Any, model: Model, j: int) -> None:
         axis.set_ticks(codes, [_text(str(column.levels[code]))[:14] for code in codes])
 
 
+def _legend(ax: Any) -> None:
+    """Under the axes, where it hides no point."""
+    ax.legend(
+        fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3, frameon=False
+    )
+
+
 def _some(model: Model) -> slice:
     return slice(None, None, -(-len(model.data) // MOST_POINTS))
 
@@ -74,7 +91,11 @@ def _some(model: Model) -> slice:
 def plot_neighbors(fitted: Any, query: Any, k: int | None = None, ax: Any = None) -> Any:
     """A query among the training rows: against the target, or in the two leading predictors."""
     model = _model(fitted)
-    e = query if isinstance(query, Working) else explain(model, Profile(model.index), query, k)
+    e = (
+        query
+        if isinstance(query, Working)
+        else explain(model, Profile(model.index), query, Request(k))
+    )
     leading = [j for field in leading_columns(e, len(e.schema)) for j in e.fields.members(field)]
     known = [j for j in leading if not np.isnan(e.query[j])]
     columns = ([j for j in known if e.schema.columns[j].kind != "category"] or known)[:2]
@@ -122,7 +143,7 @@ def plot_neighbors(fitted: Any, query: Any, k: int | None = None, ax: Any = None
     for axis, j in zip((ax.xaxis, ax.yaxis), columns, strict=False):
         _ticks(axis, model, j)
     ax.margins(0.08)
-    ax.legend(fontsize="small")
+    _legend(ax)
     return ax
 
 
@@ -150,7 +171,7 @@ def plot_fit(fitted: Any, ks: int | Iterable[int] | None = None, ax: Any = None)
     for k, curve in zip(wanted, curves[..., 0].T, strict=True):
         ax.plot(grid, curve, drawstyle="steps-mid", linewidth=1.4, label=f"k = {k}")
     _ticks(ax.xaxis, model, 0)
-    ax.legend(fontsize="small")
+    _legend(ax)
     return ax
 
 
@@ -184,26 +205,68 @@ def plot_error(fitted: Any, ax: Any = None) -> Any:
         ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.legend(fontsize="small")
+    _legend(ax)
     return ax
 
 
 def plot_weights(fitted: Any, ax: Any = None) -> Any:
     """The columns with the largest shares of the distance."""
-    names, shares = zip(*ranked_weights(_model(fitted).index)[:15][::-1], strict=True)
     ax = _axes(ax, "Column weights", "share of the distance", "")
+    return _bars(ax, ranked_weights(_model(fitted).index))
+
+
+def plot_importance(fitted: Any, ax: Any = None) -> Any:
+    """How much the error grows when each column is scrambled, for a model or an evaluation."""
+    found: list[Importance] = fitted
+    if not isinstance(fitted, list):
+        found = (
+            fitted.importance if isinstance(fitted, Evaluated) else own_importances(_model(fitted))
+        )
+    if not found:
+        raise SettingError("There are too few columns or rows to tell which columns matter.")
+    ax = _axes(ax, "Which columns matter", "growth in RMSE when scrambled", "")
+    return _bars(ax, [(name, max(growth, 0)) for name, growth in found])
+
+
+def _bars(ax: Any, ranked: list[tuple[str, float]]) -> Any:
+    names, shares = zip(*ranked[:15][::-1], strict=True)
     ax.barh(range(len(names)), shares, color=BLUE, tick_label=[_text(name[:24]) for name in names])
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     return ax
 
 
+def plot_breakdown(evaluation: Evaluated, ax: Any = None) -> Any:
+    """An evaluation's error in each group or, if it has none, for each k."""
+    if not evaluation.by:
+        errors = [each.figures.mse for each in evaluation.by_k.values()]
+        ax = _axes(ax, "Error by k", "k", "MSE")
+        ax.plot(list(evaluation.by_k), errors, ".-", color=BLUE)
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        return ax
+    largest = sorted(evaluation.by, key=lambda name: -evaluation.by[name].rows)[:25]
+    groups = {name: each for name, each in evaluation.by.items() if name in largest and each.rows}
+    ratios = evaluation.median_ratio is not None
+    ax = _axes(ax, "By group", "median of prediction / actual" if ratios else "bias", "")
+    values = [each.median_ratio if ratios else each.bias for each in groups.values()]
+    ax.axvline(1 if ratios else 0, color=GRAY, linewidth=1)
+    ax.scatter(values, range(len(groups)), color=BLUE, zorder=3)
+    ax.set_yticks(range(len(groups)), [_text(name[:24]) for name in groups])
+    ax.invert_yaxis()
+    return ax
+
+
 def plot_predictions(fitted: Any, ax: Any = None) -> Any:
-    """Held-out predictions against the actual targets."""
-    model = _model(fitted)
-    held_out, name = model.calibration(), model.data.target_name()
-    predicted = held_out.predictions[:MOST_POINTS, 0]
-    actual = held_out.rows.targets[0, :MOST_POINTS]
+    """Held-out predictions against the actual targets, for a model or an evaluation."""
+    if isinstance(fitted, Evaluated):
+        name, pairs = fitted.model.data.target_name(fitted.target), np.array(fitted.outcomes[:2])
+    else:
+        held_out, name = _model(fitted).calibration(), _model(fitted).data.target_name()
+        pairs = np.array([held_out.rows.targets[0], held_out.predictions[:, 0]])
+    pairs = pairs[:, ~np.isnan(pairs[1])]
+    if not pairs.size:
+        raise SettingError("No row has a prediction to draw.")
+    actual, predicted = pairs[:, :: -(-pairs.shape[1] // MOST_POINTS)]
     ax = _axes(ax, "Held-out predictions", f"actual {name}", f"predicted {name}")
     ends: Floats = np.array(
         [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]

@@ -67,11 +67,14 @@ def compare(
                 targets = nearby.rows.targets[target].take(neighbors.ids)
                 yield Comparables(neighbors, weights, targets, median=median)
             continue
-        wanted, links = adjusts(weighting) if adjusts else [adjuster.adjust], adjuster.learned.links
-        by_target = [differences.adjusted(j, neighbors, weights, wanted) for j in range(len(links))]
+        wanted, count = (
+            adjusts(weighting) if adjusts else [adjuster.adjust],
+            len(nearby.rows.targets),
+        )
+        by_target = [differences.adjusted(j, neighbors, weights, wanted) for j in range(count)]
         surface = adjuster.adjust.surface
         for each in zip(*by_target, strict=True):
-            for target, (adjusted, link) in enumerate(zip(each, links, strict=True)):
+            for target, adjusted in enumerate(each):
                 carried = differences.carried(target)
                 limits = differences.limits(target, carried)
                 comparables = Comparables(
@@ -81,8 +84,8 @@ def compare(
                     surfaced = differences.by_surface[target]
                     comparables = _mixed(comparables, nearby.neighbors, surfaced, surface.share)
                 if carried is not None:
-                    at_edge, segments = comparables.targets, comparables.neighbors.segments
-                    moved = link.moved(at_edge, segments.spread(carried))
+                    at_edge = comparables.targets
+                    moved = differences.carry(target, carried, comparables.neighbors, at_edge)
                     comparables = comparables._replace(targets=moved, at_edge=at_edge)
                 yield comparables
 

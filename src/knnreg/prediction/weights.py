@@ -45,6 +45,7 @@ class Weighting(NamedTuple):
     ties: str = "average"
     radius: float | None = None  # if given, every row found is chosen
     statistic: str = "mean"  # of the weighted targets
+    decay: float = 1  # the power of the distance, under the scheme "distance"
 
     @property
     def rows_needed(self) -> int:
@@ -79,7 +80,8 @@ def scheme_weights(nearby: Nearby, chosen: Neighbors, weighting: Weighting) -> F
     if scheme == "distance":
         # 1 / d, in units of the nearest so that it cannot overflow. Exact matches take it all.
         nearest = segments.spread(distances.take(segments.starts))
-        return np.divide(nearest, distances, out=np.ones(len(nearest)), where=distances > 0)
+        ratios = np.divide(nearest, distances, out=np.ones(len(nearest)), where=distances > 0)
+        return ratios if weighting.decay == 1 else ratios**weighting.decay
     if callable(scheme) and weighting.radius is not None:
         weights = _call_ragged(scheme, chosen)
     elif callable(scheme):
@@ -101,7 +103,10 @@ def bandwidths(found: Neighbors, weighting: Weighting) -> Floats:
         return np.full(len(found.queries), weighting.radius)
     k = weighting.k
     h, has_next = found.kth_distance(k + 1), found.hold(k + 1)
-    return h if has_next.all() else np.where(has_next, h, found.kth_distance(k) * (k + 1) / k)
+    if has_next.all():
+        return h
+    rows = np.where(found.hold(k), k, found.rows)  # a rule may leave fewer than k
+    return np.where(has_next, h, found.kth_distance(k) * (rows + 1) / rows)
 
 
 def _places_held(neighbors: Neighbors, k: int) -> tuple[Floats, Floats]:

@@ -9,8 +9,8 @@ from knnreg.errors import counted
 from knnreg.explain import words
 from knnreg.explain.working import Step, Working
 from knnreg.render.document import Block, Grid, Heading, Paragraph
+from knnreg.render.ledger import WEIGHT_UNITS, Ledger, amount, kilometers
 
-BESIDE = 3  # neighbors that fit beside the query on a terminal
 MOST_COLUMNS = 12
 
 
@@ -41,8 +41,14 @@ def _cells(e: Working, values: Floats, columns: Sequence[int]) -> str:
     return ", ".join(words.cell(e.schema.columns[j].decode(values[j])) for j in columns)
 
 
-def row_cell(e: Working, place: int, field: int) -> str:
-    return _cells(e, e.listing.values[place], e.fields.members(field))
+def row_cells(e: Working, places: Ints, field: int) -> list[str]:
+    """A place is given by how far off it is."""
+    if field in e.fields.place:
+        away = kilometers(e, places)[:, 0].tolist()
+        return [
+            words.cell(None) if np.isnan(km) else f"{km:,.{2 if km < 10 else 0}f} km" for km in away
+        ]
+    return [_cells(e, values, [field]) for values in e.listing.values[places]]
 
 
 def query_cell(e: Working, field: int) -> str:
@@ -53,7 +59,7 @@ def query_cell(e: Working, field: int) -> str:
 
 def comparison_blocks(e: Working) -> Iterator[Block]:
     step, shares = e.steps[-1], column_shares(e)
-    places, columns = step.places[:BESIDE], leading_columns(e, MOST_COLUMNS)
+    places, columns = step.places[: e.comparables], leading_columns(e, MOST_COLUMNS)
     if not len(columns):
         return
     overall = step.weights @ shares[step.places]
@@ -62,7 +68,7 @@ def comparison_blocks(e: Working) -> Iterator[Block]:
         [
             e.fields.title(j),
             query_cell(e, j),
-            *(row_cell(e, i, j) for i in places),
+            *row_cells(e, places, j),
             words.percent(overall[j]),
         ]
         for j in columns
@@ -92,32 +98,41 @@ def comparison_blocks(e: Working) -> Iterator[Block]:
         )
 
 
-def adjustment_blocks(e: Working, step: Step) -> Iterator[Block]:
-    if step.adjustments is None:
-        return
-    shown, targets = slice(BESIDE), e.listing.targets[step.places]
-    sizes = step.weights @ np.abs(step.adjustments)
-    columns = np.argsort(-sizes, kind="stable")[: min(8, np.count_nonzero(sizes))]
+def ledger_blocks(e: Working, step: Step, most: int) -> Iterator[Block]:
+    """With the values and adjustments of at most `most` columns."""
+    ledger, columns = Ledger.of(e, step, e.comparables), leading_columns(e, most)
+    header = ["", "query", *(f"row {e.listing.labels[i]}" for i in ledger.places)]
+    if ledger.others:
+        header.append(f"{ledger.others:,} more")
 
-    def line(name: str, values: Floats, *, signed: bool = True) -> list[str]:
-        cells = [*values[shown].tolist(), float(step.weights @ values)]
-        return [
-            name,
-            *(words.signed(cell) if signed else words.number(cell, 4, 0) for cell in cells),
-        ]
+    def line(name: str, amounts: Floats, sign: str = "") -> list[str]:
+        return [name, "", *(amount(each, e.decimals, sign) for each in amounts)]
 
-    rows = [
-        line(e.target, targets, signed=False),
-        *(line(e.fields.title(j), step.adjustments[:, j]) for j in columns),
-    ]
-    if rest := int(np.count_nonzero(sizes)) - len(columns):
-        rows.append(
-            line(
-                counted(rest, "other column"),
-                np.delete(step.adjustments, columns, axis=1).sum(axis=1),
-            )
-        )
-    rows.append(line("adjusted", step.adjusted, signed=False))
-    yield Paragraph("Each neighbor is adjusted for the ways in which it differs from the query.")
-    header = ["", *(f"row {e.listing.labels[i]}" for i in step.places[shown]), "weighted mean"]
-    yield Grid(header, rows, marked=[len(rows) - 1])
+    rows = [line(e.target, ledger.targets)]
+    for j in columns.tolist():
+        cells = [e.fields.title(j), query_cell(e, j), *row_cells(e, ledger.places, j)]
+        rows.append(cells + [""] * (len(header) - len(cells)))
+        if ledger.adjustments[:, j].any():
+            rows.append(line("", ledger.adjustments[:, j], "+"))
+    rest = np.delete(ledger.adjustments, columns, axis=1)
+    if count := int(rest.any(axis=0).sum()):
+        rows.append(line(counted(count, "other column"), rest.sum(axis=1), "+"))
+    marked = [len(rows)]
+    if step.adjustments is not None:
+        rows.append(line("adjusted", ledger.adjusted))
+    rows.append(["weight", "", *(f"{each / WEIGHT_UNITS:.1%}" for each in ledger.weights)])
+    center = amount(ledger.center, e.decimals)
+    if ledger.parts is not None:
+        rows.append(line("part", ledger.parts))
+    yield Heading("Comparable rows")
+    yield Grid(header, rows, marked=marked)
+    said = [] if step.adjustments is None else ["Under each value is the adjustment for it."]
+    if ledger.others:
+        said.append("The last column is the weighted mean of the rest.")
+    if ledger.parts is None:
+        said.append(f"The weighted median of them all is {center}.")
+    else:
+        said.append(f"A part is the weight times the amount above it; they add up to {center}.")
+    if ledger.prediction != ledger.center:
+        said.append(f"That is held within range, at {amount(ledger.prediction, e.decimals)}.")
+    yield Paragraph(" ".join(said))

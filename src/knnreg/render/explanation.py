@@ -3,12 +3,13 @@
 from typing import Any
 
 from knnreg.explain.working import Working
-from knnreg.render.formats import render
+from knnreg.render.document import Block
+from knnreg.render.printable import Printable
 from knnreg.render.records import as_frame, as_json, as_record, neighbor_records
-from knnreg.render.solution import solution
+from knnreg.render.solution import solution, summary
 
 
-class Explanation(Working):
+class Explanation(Printable, Working):
     """How a prediction came about. It prints as text, and shows as HTML in a notebook.
 
     `prediction` and `neighbors` are for the largest k that was asked for; `by_k` has each.
@@ -29,24 +30,5 @@ class Explanation(Working):
         """The neighbors as a data frame of "pandas" or "polars", with their cells."""
         return as_frame(self, library)
 
-    def to_text(self, width: int = 80) -> str:
-        return self._render("text", width)
-
-    def to_markdown(self) -> str:
-        return self._render("markdown")
-
-    def to_latex(self, *, standalone: bool = True) -> str:
-        """A whole document or, if not `standalone`, a part that needs amsmath."""
-        return self._render("latex" if standalone else "latex part")
-
-    def to_html(self) -> str:
-        return self._render("html")
-
-    def _render(self, form: str, width: int = 80) -> str:
-        return render(solution(self), form, width)
-
-    def __repr__(self) -> str:
-        return self.to_text()
-
-    def _repr_html_(self) -> str:
-        return self.to_html()
+    def blocks(self) -> list[Block]:
+        return summary(self) if self.brief else solution(self)

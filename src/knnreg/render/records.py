@@ -62,6 +62,7 @@ def as_record(e: Working) -> dict[str, Any]:
     rows = e.listing
     return {
         "prediction": e.prediction,
+        **({} if e.interval is None else {"interval": e.interval._asdict()}),
         "k": e.steps[-1].k,
         "target": e.target,
         "settings": e.summary,
@@ -85,10 +86,6 @@ def as_json(e: Working) -> str:
 
 
 def as_frame(e: Working, library: str) -> Any:
-    if library not in ("pandas", "polars"):
-        raise SettingError(f'library must be "pandas" or "polars"; got {library!r}.')
-    if find_spec(library) is None:
-        raise SettingError('pandas is not installed. Install it, or use to_frame("polars").')
     rows = []
     for record in neighbor_records(e, e.steps[-1], detailed=True):
         row = {
@@ -104,6 +101,14 @@ def as_frame(e: Working, library: str) -> Any:
         for group, word in (("distance_shares", "share"), ("adjustments", "adjustment")):
             row |= {f"{name} ({word})": value for name, value in record.get(group, {}).items()}
         rows.append(row)
+    return frame_of(rows, library)
+
+
+def frame_of(rows: list[dict[str, Any]], library: str) -> Any:
+    if library not in ("pandas", "polars"):
+        raise SettingError(f'library must be "pandas" or "polars"; got {library!r}.')
+    if find_spec(library) is None:
+        raise SettingError('pandas is not installed. Install it, or use to_frame("polars").')
     if library == "polars":
         import polars as pl
 

@@ -11,7 +11,7 @@ from knnreg.errors import visible
 from knnreg.explain import words
 from knnreg.explain.working import Step, Working
 from knnreg.model import Model
-from knnreg.render.comparables import column_shares, leading_columns, query_cell, row_cell
+from knnreg.render.comparables import column_shares, leading_columns, query_cell, row_cells
 from knnreg.render.validation import (
     Curve,
     error_by_k,
@@ -115,7 +115,10 @@ def _query(entry: Entry, k: int) -> dict[str, Any]:
         "rows": [
             {
                 "label": e.listing.labels[i],
-                "cells": [(row_cell(e, i, j), words.percent(shares[i, j])) for j in columns],
+                "cells": [
+                    (row_cells(e, np.array([i]), j)[0], words.percent(shares[i, j]))
+                    for j in columns
+                ],
                 "distance": words.number(e.listing.distances[i], 3),
                 "target": grouped(e.listing.targets[i]),
             }

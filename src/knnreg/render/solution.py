@@ -1,6 +1,7 @@
 """Lays an explanation out in the order of a hand calculation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -17,12 +18,15 @@ from knnreg.render.arithmetic import (
     scaled_value,
     simple,
 )
-from knnreg.render.comparables import adjustment_blocks, comparison_blocks, query_cell
-from knnreg.render.document import TEXT, Block, Cell, Grid, Heading, Paragraph
+from knnreg.render.comparables import MOST_COLUMNS, comparison_blocks, ledger_blocks, query_cell
+from knnreg.render.document import TEXT, Block, Cell, Grid, Heading, Paragraph, formula
+from knnreg.render.ledger import rounded_amount
 
 MOST_ROWS = 20  # in any one table
 MOST_PARTS = 6  # for which a distance's arithmetic is written out
-ORIGINS = {"minmax": "minimum", "standard": "mean", "robust": "median"}
+BRIEF_COLUMNS = 5
+TIE_MATTERS = 0.05  # of the weight
+ORIGINS = {"minmax": "minimum", "standard": "mean", "sample": "mean", "robust": "median"}
 RULES = {
     "average": "Each counts {share}, which gives the mean over every valid choice.",
     "all": "All of them count in full.",
@@ -35,17 +39,45 @@ def solution(explanation: Working) -> list[Block]:
     by_hand = 0 < len(e.parts) <= MOST_PARTS and not e.settings.lensed
     blocks: list[Block] = [
         Paragraph(headline(e), tone="result"),
+        *_beside_the_headline(e, words.number),
         Heading("Settings"),
         Paragraph(e.summary + "."),
     ]
     if by_hand:
         blocks += [*_scaling(e), *_distances(e)]
     blocks += _ranking(e)
-    if not by_hand or not e.listing.complete:
+    if (not by_hand or not e.listing.complete) and e.steps[-1].adjustments is None:
         blocks += comparison_blocks(e)
     for step in e.steps:
         blocks += _step(e, step)
     return [*blocks, *check_blocks(e)]
+
+
+def summary(e: Working) -> list[Block]:
+    """One screen: the value, its range, the comparables, and whatever calls for care."""
+    shown, step = partial(rounded_amount, decimals=e.decimals), e.steps[-1]
+    blocks: list[Block] = [Paragraph(f"Predicted {e.target}: {shown(e.prediction)}", tone="result")]
+    blocks += _beside_the_headline(e, shown)
+    blocks += ledger_blocks(e, step, BRIEF_COLUMNS)
+    return blocks + [Paragraph(text, tone="caution") for text in cautions(e)]
+
+
+def cautions(e: Working) -> list[str]:
+    """Those that a reader of the comparables alone should have."""
+    found = [check.text for check in e.checks if check.caution or check.kind == "missing"]
+    step = e.steps[-1]
+    if step.tie is not None and step.weights[step.tie.places[0] :].sum() > TIE_MATTERS:
+        found.append(tie_words(e, step))
+    return found
+
+
+def _beside_the_headline(e: Working, shown: Callable[[float], str]) -> Iterator[Block]:
+    if e.interval is not None:
+        level, lower, upper = e.interval
+        yield Paragraph(f"{words.level(level)} interval: {shown(lower)} to {shown(upper)}")
+    if e.left_out is not None:
+        label, actual = e.left_out
+        yield Paragraph(f"This is row {label}, left out. Its own {e.target} is {shown(actual)}.")
 
 
 def headline(e: Working) -> str:
@@ -70,7 +102,8 @@ def _scaling(e: Working) -> Iterator[Block]:
         return
     origin, spread = ORIGINS[e.scale], SCALES[e.scale].description
     yield Heading("Scaling")
-    note = " The standard deviation divides by n." if e.scale == "standard" else ""
+    divisor = {"standard": "n", "sample": "n - 1"}.get(e.scale)
+    note = f" The standard deviation divides by {divisor}." if divisor else ""
     yield Paragraph(
         f"Each number becomes (value - {origin}) / {spread}, both taken from the training "
         f"rows.{note}"
@@ -160,6 +193,12 @@ def _step(e: Working, step: Step) -> Iterator[Block]:
     scheme, shown = e.settings.weights, step.places[:MOST_ROWS]
     if scheme == "distance" and e.listing.distances[0] == 0:
         yield Paragraph("Rows that match the query exactly take all the weight.")
+    elif scheme == "distance" and e.settings.decay != 1:
+        decay = words.typed(e.settings.decay)
+        yield Paragraph(
+            "A neighbor's weight is",
+            formula(lambda n: n.fraction.format(1, n.power.format("d", decay))),
+        )
     elif scheme in WEIGHT_FORMULAS:
         bandwidth = (
             ""
@@ -193,7 +232,8 @@ def _step(e: Working, step: Step) -> Iterator[Block]:
                 f"Another {counted(rest, 'neighbor')} hold "
                 f"{words.percent(step.weights[MOST_ROWS:].sum())} of the weight."
             )
-    yield from adjustment_blocks(e, step)
+    if step.adjustments is not None:
+        yield from ledger_blocks(e, step, MOST_COLUMNS)
     tone = "" if step.held_back else "result"
     if e.settings.statistic == "median":
         yield from _median(e, step, tone)

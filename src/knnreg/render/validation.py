@@ -1,17 +1,20 @@
 """What tuning found, as data for plots and as a document."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from knnreg.arrays import Floats
 from knnreg.errors import counted, listing
+from knnreg.evaluation.importance import Importance, telltale_columns
 from knnreg.explain import words
 from knnreg.explain.profile import Profile
 from knnreg.model import Model
 from knnreg.neighbors.index import NeighborIndex
 from knnreg.render.document import Block, Grid, Heading, Paragraph
+from knnreg.render.importance import importance_blocks, telltale_caution
+from knnreg.render.printable import Printable
 from knnreg.tuning.assessment import Assessment
 from knnreg.tuning.scores import GAMMA, POISSON
 from knnreg.tuning.tuner import Tuned
@@ -23,7 +26,6 @@ MEASURES = {
     POISSON: "Poisson deviance",
     GAMMA: "gamma deviance",
 }
-MOST_WEIGHTS = 15
 
 
 class Curve(NamedTuple):
@@ -74,7 +76,16 @@ def held_out_grid(assessment: Assessment) -> Grid:
     return Grid(["predicting by", "RMSE", "MAE", "R²"], rows, marked=[0])
 
 
-def tuning_blocks(tuned: Tuned) -> Iterator[Block]:
+class HeldOutErrors(Printable, Assessment):
+    """`rows`, and the `rmse`, `mae` and `r2` of `tuned`, `textbook` and `mean`, as a table."""
+
+    def blocks(self) -> list[Block]:
+        rows = counted(self.rows, "row")
+        lead = Paragraph(f"From {rows}, each predicted by a model tuned without it.")
+        return [lead, held_out_grid(self)]
+
+
+def tuning_blocks(tuned: Tuned, importances: Sequence[Importance]) -> Iterator[Block]:
     model, curve, assessment = tuned.model, error_by_k(tuned), tuned.assessment_if_possible()
     names = listing([model.data.target_name(j) for j in range(len(model.data.targets))])
     yield Paragraph(f"Chosen for {names}: {words.describe(model)}.", tone="result")
@@ -97,22 +108,12 @@ def tuning_blocks(tuned: Tuned) -> Iterator[Block]:
     ]
     yield Grid(["k", curve.measure, "standard error", ""], rows, left=0, marked=[shown.index(best)])
     yield Paragraph("These rows made the choice, so their best figure flatters it.")
-    yield Heading("Each column's share of the distance")
-    weights = ranked_weights(model.index)
-    rows = [[name, words.percent(share)] for name, share in weights[:MOST_WEIGHTS]]
-    if rest := weights[MOST_WEIGHTS:]:
-        rows.append(
-            [counted(len(rest), "other column"), words.percent(sum(share for _, share in rest))]
-        )
-    yield Grid(["column", "share"], rows)
+    yield from importance_blocks(importances)
     yield Heading("Held-out error")
     if assessment is None:
         yield Paragraph("There are too few rows to hold some out of the tuning.")
     else:
-        yield Paragraph(
-            f"From {counted(assessment.rows, 'row')}, each predicted by a model tuned without it."
-        )
-        yield held_out_grid(assessment)
+        yield from HeldOutErrors(**vars(assessment)).blocks()
     if cautions := table_cautions(model, assessment):
         yield Heading("Cautions")
         yield from (Paragraph(caution, tone="caution") for caution in cautions)
@@ -120,6 +121,8 @@ def tuning_blocks(tuned: Tuned) -> Iterator[Block]:
 
 def table_cautions(model: Model, assessment: Assessment | None) -> list[str]:
     cautions = Profile(model.index).table_cautions()
+    if not model.index.encoder.reading.distances:
+        cautions += telltale_caution(telltale_columns(model.data))
     if assessment is None:
         return cautions
     loss = "mae" if assessment.constant == "median" else "rmse"
@@ -131,7 +134,7 @@ def table_cautions(model: Model, assessment: Assessment | None) -> list[str]:
     return cautions
 
 
-def tuning_record(tuned: Tuned) -> dict[str, Any]:
+def tuning_record(tuned: Tuned, importances: Sequence[Importance]) -> dict[str, Any]:
     curve, assessment = error_by_k(tuned), tuned.assessment_if_possible()
     points = zip(curve.ks, curve.values.tolist(), curve.errors.tolist(), strict=True)
     return {
@@ -140,6 +143,7 @@ def tuning_record(tuned: Tuned) -> dict[str, Any]:
         "measure": curve.measure,
         "by_k": [{"k": k, "value": value, "standard_error": error} for k, value, error in points],
         "column_weights": dict(ranked_weights(tuned.model.index)),
+        "importance": dict(importances),
         "held_out": assessment
         and {"rows": assessment.rows}
         | {name: getattr(assessment, name)._asdict() for name in ("tuned", "textbook", "mean")},

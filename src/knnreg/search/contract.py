@@ -30,14 +30,44 @@ def _writable(array: Any) -> Any:
     return array if type(array) is np.ndarray and array.flags.carray else np.array(array, order="C")
 
 
+class Gate(NamedTuple):
+    """A query may use only the points whose keys all lie in its window."""
+
+    keys: Floats  # (points, keys); the same in every job of one search
+    balls: Ints  # (balls, 2): ranges of keys whose window is the ball within that box
+    windows: Floats  # (queries, 2, keys): the least and the greatest
+
+    @property
+    def open(self) -> bool:
+        return not self.keys.shape[1]
+
+    def admits(self, queries: Ints, points: Ints) -> Flags:
+        """For pairs, which may be broadcast. `kernels/gate.py` does this eight points at a time."""
+        lows, highs = np.moveaxis(self.windows[queries], (-2, -1), (0, 1))
+        keys, admitted = np.moveaxis(self.keys[points], -1, 0), np.array(True)
+        for low, key, high in zip(lows, keys, highs, strict=True):
+            admitted = admitted & (low <= key) & (key <= high)
+        for start, stop in self.balls.tolist():
+            squares = sum((keys[j] - (lows[j] + highs[j]) / 2) ** 2 for j in range(start, stop))
+            admitted &= squares <= ((highs[start] - lows[start]) / 2) ** 2
+        return admitted
+
+
+OPEN = Gate(np.empty((0, 0)), np.empty((0, 2), np.int64), np.empty((0, 2, 0)))
+
+
 class Quota(NamedTuple):
     amounts: Floats  # for each query, how many rows to find or, if `by_radius`, how far to look
     by_radius: bool = False
     counts: Floats = ONE_EACH  # the rows at each point, which need not be whole
+    gate: Gate = OPEN
 
     def of(self, queries: slice | Ints) -> "Quota":
         """The quota for some of the queries."""
-        return Quota(np.ascontiguousarray(self.amounts[queries]), self.by_radius, self.counts)
+        amounts, gate = np.ascontiguousarray(self.amounts[queries]), self.gate
+        if not gate.open:
+            gate = gate._replace(windows=np.ascontiguousarray(gate.windows[queries]))
+        return Quota(amounts, self.by_radius, self.counts, gate)
 
 
 class Neighborhoods(NamedTuple):
@@ -67,6 +97,7 @@ class Job(NamedTuple):
     sample: Callable[[slice], tuple[QueryPoints, Quota]]  # some queries, to try methods on
     n_jobs: int | None = None
     spare: int = 0  # rows of each quota that must not affect which rows fill the rest
+    gated: bool = False  # its quotas have a gate
 
 
 class Searcher(Protocol):

@@ -8,6 +8,7 @@ from knnreg.search import warmup
 from knnreg.search.batches import run_job
 from knnreg.search.contract import Finder, Job, Neighborhoods, Space
 from knnreg.search.exhaustive import Exhaustive, estimated_seconds
+from knnreg.search.slabs import Slabs
 from knnreg.search.threads import thread_count
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ TREES = ("kd_tree", "ball_tree")
 ALGORITHMS = ("auto", *TREES, "brute", "hnsw")
 
 FEW = 64  # queries; scanning for this many costs less than sorting the points into a tree
+WINDOWS = 64  # of queries, to which slabs are suited
 TRIAL = 16  # queries that try both methods
 
 
@@ -79,6 +81,16 @@ class Planner:
         self._walkers.append((rows, walker))
         return found
 
+    def _slabs(self, job: Job) -> Slabs | None:
+        """A few queries are no reason to cut them afresh."""
+        if not job.gated:
+            return None
+        slabs = self._index.slabs if self._index else None
+        if slabs is not None and job.size <= FEW:
+            return slabs
+        gate = job.sample(slice(0, job.size, -(-job.size // WINDOWS)))[1].gate
+        return (slabs or Slabs.of(gate.keys)).suited_to(gate)
+
     def _compiled(self, job: Job) -> Finder:
         from knnreg.search import sorted_line, tree_search
 
@@ -89,14 +101,17 @@ class Planner:
         sieved = space.metric.p == 2 and not (space.metric.kinds.any() or space.gappy.any())
         few = FEW * (1 if columns < 7 else 12 if sieved else 3)
         many = self._queries > few or points < 2048 or algorithm in TREES
-        if many and self._is_line:
+        if many and self._is_line and not job.gated:
             self._index = None
             self._line = self._line or sorted_line.sort_line(space.points[:, 0])
             return sorted_line.LineFinder(space, self._line, job.k)
-        index = self._index
-        if index is None or (many and index.kind == "unsorted"):
+        index, slabs = self._index, self._slabs(job)
+        if index is None or (many and index.kind == "unsorted") or slabs is not index.slabs:
+            self._methods = {}
             kind = "balls" if algorithm == "ball_tree" else "boxes" if many else "unsorted"
-            index = self._index = tree_search.SharpeningIndex(space, thread_count(job.n_jobs), kind)
+            index = self._index = tree_search.SharpeningIndex(
+                space, thread_count(job.n_jobs), kind, slabs
+            )
         method: Method = tree_search.descend
         brief = algorithm == "auto" and columns > 24 and points < 4096 and job.size >= TRIAL
         if algorithm == "brute" or index.kind == "unsorted" or brief:

@@ -25,6 +25,9 @@ def cutoffs(table: Floats, quota: Quota) -> Floats:
     """For each row of a table of distances, one that its neighborhood ends at or before."""
     if quota.by_radius:
         return quota.amounts
+    if not quota.gate.open:
+        queries, points = np.ogrid[: len(table), : table.shape[1]]
+        table = np.where(quota.gate.admits(queries, points), table, np.inf)
     least = quota.counts.min() if len(quota.counts) else 1.0
     most = quota.amounts.max()
     if most >= least * table.shape[1]:
@@ -51,6 +54,8 @@ def select(
 ) -> Neighborhoods:
     """Order the pairs, snap ties and cut at the quota. The slack is the tolerance, unless given."""
     count = len(quota.amounts)
+    if not quota.gate.open:
+        pairs = pairs.take(np.flatnonzero(quota.gate.admits(pairs.owners, pairs.points)))
     pairs = pairs.take(np.lexsort((pairs.points, pairs.distances, pairs.owners)))
     owners, points, distances = pairs
     segments = Segments.of_lengths(np.bincount(owners, minlength=count))

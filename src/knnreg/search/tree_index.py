@@ -13,6 +13,7 @@ from knnreg.search import screening
 from knnreg.search.contract import Quota, Space
 from knnreg.search.kernels import layout, partition
 from knnreg.search.kernels.balls import fit_balls
+from knnreg.search.kernels.gate import Keys
 from knnreg.search.kernels.integers import DIGIT_BITS, DIGITS, OFFSET, WIDE
 from knnreg.search.kernels.scan import Panels, enclose_panels
 from knnreg.search.kernels.screen import STRETCH, Frame, Probes, make_probes
@@ -21,10 +22,12 @@ from knnreg.search.kernels.simd import LANES
 from knnreg.search.kernels.totals import BOX
 from knnreg.search.kernels.tree import RUN, Tree
 from knnreg.search.screening import Precision
+from knnreg.search.slabs import Slabs
 from knnreg.search.threads import run_tasks, shares
 
 THREADED = 1 << 15  # points; a smaller index is built before a thread could start
 SIEVED = range(7, 16_000)  # columns; below, the sieve saves nothing, and above, it would overflow
+NO_KEYS = Keys(np.empty((0, 0, LANES)), np.empty((0, 0, BOX)))
 NO_SIEVE = Sieve(np.empty((0, 1, WIDE), np.int32), 0.0, 0.0, 0.0, 0.0)
 
 
@@ -37,14 +40,17 @@ class TreeIndex:
     height: int
     threads: int
     globe: tuple[Floats, float] | None
+    slabs: Slabs | None
 
     @property
     def precision(self) -> Precision:
         return self.tree.blocks.coordinates.dtype.type
 
-    def visits(self, queries: QueryPoints) -> Ints:
-        visits = np.empty(len(queries.points), np.int64)
-        layout.find_homes(self.router, queries.points, visits)
+    def visits(self, queries: QueryPoints, quota: Quota) -> Ints:
+        visits, points = np.empty(len(queries.points), np.int64), queries.points
+        if self.slabs is not None:
+            points = np.hstack([points, self.slabs.homes(quota.gate)])
+        layout.find_homes(self.router, points, visits)
         return visits
 
     def probes(self, queries: QueryPoints, quota: Quota) -> tuple[Tree, Probes]:
@@ -97,35 +103,70 @@ class TreeIndex:
         return Sieve(words, float(np.float32(largest / extent)), largest, 0.0, slack)
 
 
-def build_index(space: Space, precision: Precision, threads: int, kind: str) -> TreeIndex:
+def build_index(
+    space: Space, precision: Precision, threads: int, kind: str, slabs: Slabs | None = None
+) -> TreeIndex:
     """The kind is "boxes", "balls", or "unsorted", which is quick to build but only for a scan."""
     count, columns = space.points.shape
     threads = threads if count * max(1, columns // 4) >= THREADED else 1
     frame, screen = screening.screen_for(space, precision)
     leaf = (32 if kind == "unsorted" else 2) * RUN
-    splits = _split(_rows(space, frame, kind), leaf, threads)
+    rows, order = _rows(space, frame, kind), None
+    if slabs is not None:
+        rows, order = _by_slab(rows, slabs)
+    splits = _split(rows, leaf, threads, order)
     router, shape, height = _arrange(splits)
 
-    blocks, leaves, nodes = int(shape.leaf_blocks[-1]), len(shape.leaf_lanes), len(shape.node_lanes)
+    def pack(points: Floats, frame: Frame, precision: Precision) -> layout.Blocks:
+        return _pack(points, frame, precision, (splits.order, shape), threads)
+
+    packed, nodes, keys = pack(space.points, frame, precision), len(shape.node_lanes), NO_KEYS
+    if slabs is not None:
+        width = slabs.keys.shape[1]
+        as_they_are = frame._replace(
+            order=np.arange(width), center=np.zeros(width), scale=np.ones(width), edge=np.inf
+        )
+        of_keys = pack(slabs.keys, as_they_are, np.float64)
+        keys = Keys(of_keys.coordinates, of_keys.boxes)
+    balls = np.zeros((nodes if kind == "balls" else 0, columns + 1, LANES), precision)
+    if len(balls):
+        fit_balls(screen, shape, packed, balls, np.zeros(balls.shape))
+    tree, globe = Tree(screen, shape, packed, balls, keys), screening.globe_ball(space)
+    return TreeIndex(space, frame, router, tree, height, threads, globe, slabs)
+
+
+def _pack(
+    points: Floats,
+    frame: Frame,
+    precision: Precision,
+    tree: tuple[Ints, layout.Shape],
+    threads: int,
+) -> layout.Blocks:
+    (order, shape), columns = tree, points.shape[1]
+    blocks = int(shape.leaf_blocks[-1])
     coordinates = _aligned((blocks + RUN // LANES, columns, LANES), precision)
     packed = layout.Blocks(
         coordinates,
         np.empty(blocks * LANES, np.int32),
         np.empty(blocks, np.uint8),
-        _aligned((nodes, columns, BOX), precision),
+        _aligned((len(shape.node_lanes), columns, BOX), precision),
     )
     run_tasks(
-        lambda share: layout.pack_leaves(space.points, splits.order, frame, shape, packed, share),
-        shares(leaves, threads),
+        lambda share: layout.pack_leaves(points, order, frame, shape, packed, share),
+        shares(len(shape.leaf_lanes), threads),
         threads,
     )
     coordinates[blocks:] = coordinates[blocks - 1]  # a run may read these, so they are real points
     layout.enclose_nodes(shape, packed)
-    balls = np.zeros((nodes if kind == "balls" else 0, columns + 1, LANES), precision)
-    if len(balls):
-        fit_balls(screen, shape, packed, balls, np.zeros(balls.shape))
-    tree, globe = Tree(screen, shape, packed, balls), screening.globe_ball(space)
-    return TreeIndex(space, frame, router, tree, height, threads, globe)
+    return packed
+
+
+def _by_slab(rows: partition.Rows, slabs: Slabs) -> tuple[partition.Rows, Ints]:
+    """Slabs as coordinates that outweigh all the others, and the points in their order."""
+    numbers = slabs.numbers(slabs.keys)
+    width, order = numbers.shape[1], np.lexsort(numbers.T.astype(np.uint16))  # sorts fastest
+    scale, caps = np.append(rows.scale, [1e30] * width), np.append(rows.caps, [np.inf] * width)
+    return partition.Rows(np.hstack([rows.points, numbers]), scale, caps), order
 
 
 def router_for(space: Space) -> layout.Router:
@@ -151,11 +192,13 @@ def _aligned(shape: tuple[int, int, int], precision: type[np.number[Any]]) -> np
     return raw[start : start + size].view(precision).reshape(shape)
 
 
-def _split(rows: partition.Rows, leaf: int, threads: int) -> partition.Splits:
+def _split(
+    rows: partition.Rows, leaf: int, threads: int, order: Ints | None = None
+) -> partition.Splits:
     count = len(rows.points)
     names = count // partition.SMALLEST + 1
     splits = partition.Splits(
-        np.arange(count, dtype=np.int32),
+        np.arange(count, dtype=np.int32) if order is None else order.astype(np.int32),
         np.empty(count, np.int32),
         np.zeros(names * partition.FIELDS, np.int32),
         np.empty(names),

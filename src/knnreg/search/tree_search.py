@@ -26,6 +26,7 @@ from knnreg.search.kernels.sieve import PANEL
 from knnreg.search.kernels.simd import LANES
 from knnreg.search.kernels.tree import Path, Tree, search_tree
 from knnreg.search.screening import first_precision
+from knnreg.search.slabs import Slabs
 from knnreg.search.tree_index import NO_SIEVE, TreeIndex, build_index
 
 
@@ -99,9 +100,9 @@ class SharpeningIndex:
     That happens when points lie far closer to each other than to the middle of the data.
     """
 
-    def __init__(self, space: Space, threads: int, kind: str) -> None:
-        self.space, self.threads, self.kind = space, threads, kind
-        self.current = build_index(space, first_precision(space), threads, kind)
+    def __init__(self, space: Space, threads: int, kind: str, slabs: Slabs | None) -> None:
+        self.space, self.threads, self.kind, self.slabs = space, threads, kind, slabs
+        self.current = build_index(space, first_precision(space), threads, kind, slabs)
         self.waste = 0
         self.rebuilding = threading.Lock()
 
@@ -111,7 +112,9 @@ class SharpeningIndex:
         if self.waste > 2 * len(self.space.points) + 20_000 and self.rebuilding.acquire(False):
             try:
                 if self.current.precision is np.float32 and self.current.globe is None:
-                    self.current = build_index(self.space, np.float64, self.threads, self.kind)
+                    self.current = build_index(
+                        self.space, np.float64, self.threads, self.kind, self.slabs
+                    )
             finally:
                 self.rebuilding.release()
 
@@ -119,7 +122,7 @@ class SharpeningIndex:
         """Whichever method costs less for these queries."""
         index = self.current
         request = Request(index, quota, *index.probes(trial, quota))
-        visits, room = np.sort(index.visits(trial)), 8 * (k + SPARE)
+        visits, room = np.sort(index.visits(trial, quota)), 8 * (k + SPARE)
         columns, blocks = self.space.points.shape[1], len(index.tree.blocks.used)
         descent = descend(request, visits[::6].copy(), room)[1]
         if descent > blocks * (columns + 3):  # more than a scan that rules nothing out
@@ -150,4 +153,4 @@ class TreeFinder(CompiledFinder):
                 request = Request(index, quota, *index.probes(queries, quota))
             return self.method(request, visits, room)[0]
 
-        return self.index.current.visits(queries), propose
+        return self.index.current.visits(queries, quota), propose

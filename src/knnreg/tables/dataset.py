@@ -8,7 +8,7 @@ import numpy as np
 
 from knnreg.arrays import Array, Flags, Floats, Ints
 from knnreg.caching import cached
-from knnreg.errors import DataError, counted
+from knnreg.errors import DataError, SettingError, counted
 from knnreg.tables.frames import is_from
 from knnreg.tables.order import column_order, row_order, with_sorted_levels
 from knnreg.tables.pairing import check_row_order, check_targets_left_out, columns_in_row_order
@@ -117,6 +117,16 @@ class Dataset:
         if self.target_names:
             return str(self.target_names[target])
         return "y" if self.flat else f"y{target + 1}"
+
+    def target_place(self, target: int | str) -> int:
+        names = list(self.target_names or ())
+        if isinstance(target, str) and target in names:
+            return names.index(target)
+        if isinstance(target, str) or target not in range(len(self.targets)):
+            raise SettingError(
+                f"target must be a name, or 0 to {len(self.targets) - 1}; got {target!r}."
+            )
+        return target
 
     def take(self, rows: Ints, *, values: bool = True) -> "Dataset":
         return replace(

@@ -66,8 +66,11 @@ class Arrangement:
         if (weights := settings.get("column_weights")) is not None:
             settings["column_weights"] = [weights[j] for j in places]
         if parameters := settings.get("metric_params"):
-            effects = [parameters["effects"][j] for j in places]
-            settings["metric_params"] = parameters | {"effects": effects}
+            settings["metric_params"] = parameters = dict(parameters)
+            if "effects" in parameters:
+                parameters["effects"] = [parameters["effects"][j] for j in places]
+            if "ignored" in parameters:
+                parameters["ignored"] = [columns[j] for j in parameters["ignored"]]
         if surface := settings.get("adjust", {}).get("surface"):
             layout = {name: [columns[j] for j in surface[name]] for name in Layout._fields}
             settings["adjust"] = settings["adjust"] | {"surface": surface | layout}
@@ -97,6 +100,13 @@ def _for_columns(plan: Plan, schema: Schema, moved: Schema, columns: Ints) -> Pl
         changes["cyclic"] = {name(each, "cyclic"): period for each, period in base.cyclic.items()}
     if base.geographic is not None:
         changes["geographic"] = [name(each, "geographic") for each in base.geographic]
+    if base.match is not None:
+        matched = [places[j] for j in schema.places(base.match, "match")]
+        changes["match"] = [moved.names[j] if moved.names else j for j in matched]
+    if base.within:
+        changes["within"] = {name(each, "within"): amount for each, amount in base.within.items()}
+    if base.time is not None:
+        changes["time"] = name(base.time, "time")
     return replace(plan, base=replace(base, **changes))
 
 

@@ -41,18 +41,15 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True)
 class Assessment:
-    """All from the same held-out rows."""
+    """All from the same held-out rows, though an update adds rows to the calibration."""
 
     calibration: Calibration
     score: float  # by the plan's scoring
     tuned: Errors
     textbook: Errors  # the best k-NN that learns nothing
     mean: Errors  # of predicting a constant
+    rows: int
     constant: str = "mean"  # of the training rows: "median" where that is the best for the scoring
-
-    @property
-    def rows(self) -> int:
-        return len(self.calibration.rows)
 
 
 class Trial(NamedTuple):
@@ -136,14 +133,27 @@ def assess(
     held, predicted, hints = join(tests).take(answered), predicted[answered], hints[answered]
     hints[..., PREDICTION] = predicted[:, 0]
     own_score = float(score(plan.scoring, [held], [predicted[:, :1]]).mean[0])
-    worths = None
-    if model.learned and model.learned.trends:
-        shares = model.index.encoder.column_shares(data)
-        worths = worths_of(model.learned.trends, data, shares, held, predicted[:, 0])
+    numbers = np.concatenate([trial.split.test for trial in trials])[answered]
     tuned_errors, plain_errors, constant_errors = _errors(held, predicted)
-    calibration = Calibration(hints, held, ASSURANCE, worths)
+    calibration = with_worths(Calibration(hints, held, ASSURANCE, None, numbers), model)
     return Assessment(
-        calibration, own_score, tuned_errors, plain_errors, constant_errors, plan.constant
+        calibration,
+        own_score,
+        tuned_errors,
+        plain_errors,
+        constant_errors,
+        len(held),
+        plan.constant,
+    )
+
+
+def with_worths(calibration: Calibration, model: Model) -> Calibration:
+    if not (model.learned and model.learned.trends and len(calibration.rows)):
+        return calibration
+    shares = model.index.encoder.column_shares(model.data)
+    held, predicted = calibration.rows, calibration.predictions
+    return replace(
+        calibration, worths=worths_of(model.learned.trends, model.data, shares, held, predicted)
     )
 
 
@@ -189,7 +199,7 @@ def assess_stated(model: Model) -> Assessment | None:
     others = (data.targets @ masses)[:, None] - held.targets * own_masses
     means = (others / (masses.sum() - own_masses)).T
     own, baseline = _errors(held, np.stack([calibration.predictions, means], axis=1))
-    return Assessment(calibration, -(own.rmse**2), own, own, baseline)
+    return Assessment(calibration, -(own.rmse**2), own, own, baseline, len(held))
 
 
 def _errors(held: Dataset, predicted: Floats) -> list[Errors]:

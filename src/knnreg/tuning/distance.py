@@ -12,12 +12,11 @@ import numpy as np
 
 from knnreg.adjustment.adjuster import Differences
 from knnreg.adjustment.learned import Learned
-from knnreg.arrays import Array, Floats, Ints
+from knnreg.arrays import Array, Flags, Floats, Ints
 from knnreg.distance.minkowski import Pair, gap
 from knnreg.distance.space import QueryPoints
 from knnreg.model import Model
-from knnreg.neighbors.nearby import Nearby, Question
-from knnreg.neighbors.nearest import k_nearest
+from knnreg.neighbors.nearby import Nearby, Question, Search
 from knnreg.settings import Settings
 from knnreg.tuning.folds import Fold, sampled
 
@@ -55,6 +54,7 @@ class Layout:
             rounded[column] = rounded[self.place[0]]
         adjust = {**self.base.adjust, "additive": round(share, 2)}
         parameters = {"effects": rounded[self.width : -1], "trend": rounded[-1]}
+        parameters |= self.base.metric_params or {}
         return replace(
             self.base, column_weights=rounded[: self.width], metric_params=parameters, adjust=adjust
         )
@@ -131,19 +131,23 @@ class _Reference:
 
     def trial(self, fold: Fold, settings: Settings, k: int, free: Ints) -> Trial:
         model = Model.fit(fold.train, settings, self.model.learned)
-        adjuster, nearest = model.adjuster, k_nearest(k)
+        adjuster = model.adjuster
         assert adjuster is not None
         links, whole = adjuster.learned.links, [adjuster.adjust._replace(additive=1.0)]
 
-        def read(nearby: Nearby) -> tuple[Ints, Floats]:
+        def read(nearby: Nearby) -> tuple[Ints, Floats, Flags]:
             first = nearby.neighbors.first(k)
             differences = Differences(adjuster, nearby._replace(neighbors=first))
             moved = [next(differences.adjusted(j, first, None, whole)) for j in range(len(links))]
             targets = np.transpose([each.targets for each in moved])
-            return first.ids.reshape(-1, k), targets.reshape(-1, k, len(links))
+            # A rule may leave fewer than k. The last then fills the places, with no weight.
+            steps, lengths = np.arange(k), first.segments.lengths[:, None]
+            places = first.segments.starts[:, None] + np.minimum(steps, lengths - 1)
+            return first.ids[places], targets[places], steps < lengths
 
-        question = Question(nearest.search, read, [np.full(k, -1), np.zeros((k, len(links)))])
-        ids, adjusted = model.index.map(fold.queries(model), question, settings.n_jobs).arrays
+        blanks = [np.full(k, -1), np.zeros((k, len(links))), np.zeros(k, bool)]
+        question = Question(Search(k, 1, singly=k, counted=False), read, blanks)
+        ids, adjusted, real = model.index.map(fold.queries(model), question, settings.n_jobs).arrays
         kept = np.flatnonzero(ids[:, 0] >= 0)
         ids, own, data = ids[kept], fold.test.targets.T[kept, None], fold.train
         encoder = self.model.index.encoder
@@ -157,7 +161,7 @@ class _Reference:
             self._gaps(queries.of(kept), ids, free),
             (data.targets.T[ids] - own) / units,
             (adjusted[kept] - own) / units,
-            np.ones(ids.shape) if data.masses is None else data.masses[ids] / data.masses.mean(),
+            real[kept] * (1.0 if data.masses is None else data.masses[ids] / data.masses.mean()),
             np.ones(len(kept)) if fold.test.masses is None else fold.test.masses[kept],
         )
 

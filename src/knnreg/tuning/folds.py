@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnreg.arrays import Array, Ints
+from knnreg.arrays import Floats, Ints
+from knnreg.distance.conditions import Conditions
 from knnreg.errors import SettingError, counted
 from knnreg.model import Model
 from knnreg.neighbors.queries import Queries
@@ -58,10 +59,14 @@ def grouped(data: Dataset, groups: Ints, count: int | None = None) -> list[Split
 
 
 def by_default(data: Dataset, count: int | None, plan: Plan) -> Splits:
-    """Leave-one-out, or `count` shuffled folds. Copies of a row are held out together.
+    """Leave-one-out, or `count` shuffled folds. Copies of a row are held out together, and under
+    `time` the folds run forward.
 
     Without learning, shuffled folds go by position, so that their scores are scikit-learn's.
     """
+    conditions = Conditions.of(data.schema, plan.base)
+    if conditions is not None and conditions.time is not None:
+        return time_ordered(data.values[:, conditions.time], count or 5)
     codes = copy_groups(data)
     if codes is not None and (count is None or count <= codes.max() + 1):
         return grouped(data, codes, count)
@@ -70,10 +75,11 @@ def by_default(data: Dataset, count: int | None, plan: Plan) -> Splits:
     return shuffled(data.order if plan.learn else np.arange(len(data)), count, plan.seed)
 
 
-def time_ordered(times: Array, count: int) -> list[Split]:
+def time_ordered(times: Floats, count: int) -> list[Split]:
     """Each fold is predicted from all that came strictly before it."""
-    ordered = np.sort(times)
-    starts = np.unique(ordered[len(times) * np.arange(1, count + 1) // (count + 1)])
+    ordered = np.sort(times[~np.isnan(times)])
+    count = min(count, len(ordered))
+    starts = np.unique(ordered[len(ordered) * np.arange(1, count + 1) // (count + 1)])
     starts = starts[starts > ordered[0]]
     if not len(starts):
         raise SettingError("Time-ordered folds need rows from more different times.")
@@ -82,6 +88,21 @@ def time_ordered(times: Array, count: int) -> list[Split]:
         Split(np.flatnonzero(periods < i), np.flatnonzero(periods == i))
         for i in range(1, len(starts) + 1)
     ]
+
+
+def forward_only(splits: Sequence[Split], times: Floats) -> list[Split]:
+    """Each with only the training rows that came before all of its test rows."""
+    kept = [
+        Split(train[times[train] < np.fmin.reduce(times[test])], test) for train, test in splits
+    ]
+    if not all(len(split.train) for split in kept):
+        raise SettingError.worded(
+            lambda name: (
+                f"Under {name('time')}, every fold needs training rows that are earlier than all "
+                f"its test rows. Leave {name('groups')} and any splitter out."
+            )
+        )
+    return kept
 
 
 def pooled(splits: Sequence[Split], count: int) -> list[Split]:

@@ -12,12 +12,15 @@ from knnreg.adjustment.blas import one_blas_thread
 from knnreg.adjustment.learned import Learned, learn
 from knnreg.adjustment.surface import MOST_NEIGHBORS
 from knnreg.arrays import Floats
+from knnreg.distance.column_weights import column_weights
+from knnreg.distance.conditions import Conditions
 from knnreg.errors import DataError
 from knnreg.model import Model
 from knnreg.neighbors.index import NeighborIndex
 from knnreg.neighbors.queries import Queries
 from knnreg.settings import Settings
 from knnreg.tables.dataset import Dataset
+from knnreg.tables.schema import Schema
 from knnreg.tables.table import is_sparse
 from knnreg.tuning.distance import ROUNDS, learn_distance
 from knnreg.tuning.folds import Fold, Splits, make_folds, sampled
@@ -97,7 +100,7 @@ def select(
     enough = fewest >= FEWEST_TO_LEARN
     if plan.learn and enough and not is_sparse(data.values) and not settings.reading.distances:
         with one_blas_thread():
-            settings, learned, by_fold = _learn(data, folds, _learning(plan, settings))
+            settings, learned, by_fold = _learn(data, folds, _learning(plan, settings, data.schema))
             tick()
             if settings.lensed:
                 settings = learn_distance(kept, by_fold, settings, random, tick)
@@ -343,18 +346,30 @@ class _Selector:
                 self.results.append(Result.of(own, scored(predictions, SHARES[[i]]), 0, seconds))
 
 
-def _learning(plan: Plan, textbook: Settings) -> Settings:
+def _learning(plan: Plan, textbook: Settings, schema: Schema) -> Settings:
     """The settings to learn under. The distance is learned unless the user has shaped it."""
     floor = FLOOR if plan.scoring in (POISSON, GAMMA) else None
     adjust = Adjust(additive=1.0, carry=True, floor=floor)
     settings, recipe = replace(textbook, adjust=adjust.setting()), textbook.recipe
-    shaped = textbook.column_weights is not None or textbook.metric_params
+    ignored = _only_for_rules(textbook, schema)
+    shaped = (textbook.column_weights is not None and not ignored) or textbook.metric_params
     if shaped or textbook.algorithm == "hnsw" or not 1 <= textbook.power <= 4:
         return settings
     if recipe is None or not recipe.scaled or recipe.shared or recipe.squared:
         return settings
     p = 1 if plan.ps is None and recipe.p is None else textbook.power
-    return replace(settings, metric="learned", p=p)
+    parameters = {"ignored": ignored} if ignored else None
+    return replace(settings, metric="learned", p=p, metric_params=parameters)
+
+
+def _only_for_rules(settings: Settings, schema: Schema) -> list[int]:
+    """The columns with a weight of 0, if rules use them all and no other weight is stated."""
+    conditions = Conditions.of(schema, settings)
+    if conditions is None or settings.column_weights is None:
+        return []
+    weights = column_weights(schema, settings)
+    stated = np.flatnonzero(weights != 1).tolist()
+    return stated if not weights[stated].any() and set(stated) <= set(conditions.columns) else []
 
 
 def _learn(

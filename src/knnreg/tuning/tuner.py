@@ -8,6 +8,7 @@ import numpy as np
 
 from knnreg.adjustment.learned import learn
 from knnreg.caching import cached
+from knnreg.distance.conditions import Conditions
 from knnreg.distance.meridian import in_one_piece
 from knnreg.errors import DataError, KnnregError
 from knnreg.intervals.conformal import Calibration
@@ -23,7 +24,7 @@ from knnreg.tuning.assessment import (
     spares_rows,
     try_without,
 )
-from knnreg.tuning.folds import Splits
+from knnreg.tuning.folds import Splits, forward_only
 from knnreg.tuning.plan import Plan
 from knnreg.tuning.scores import check_targets
 from knnreg.tuning.screening import wild_rows
@@ -44,6 +45,7 @@ class Tuned:
     scoring: str  # its name
     assess: Callable[[], Assessment] | Assessment | None
     set_aside: Sequence[int] = ()  # rows that were given no weight for their wild targets
+    count_unit: float = 1.0  # that the counts were divided by
 
     @cached
     def model(self) -> Model:
@@ -83,8 +85,12 @@ def tune(
         return Tuned(Model(settings, rows), results, best, scoring, None)
     rows.require_weight()
     check_targets(plan.scoring, rows)
+    conditions = Conditions.of(rows.schema, plan.base)
+    if conditions is not None and conditions.time is not None and splits is not None:
+        splits = forward_only(splits, rows.values[:, conditions.time])
     wild = wild_rows(rows).tolist() if plan.learn else []
-    data = _prepared(rows, plan, wild)
+    unit = _count_unit(rows, plan)
+    data = _prepared(rows, plan, wild, unit)
     table = Arrangement.of(data, plan, splits)
     trials: list[Trial | KnnregError] = []
     if spares_rows(len(data), plan, splits):
@@ -102,8 +108,12 @@ def tune(
         learned = learn(data, settings, settings.adjustment).fixed()
     model = Model.fit(data, settings, learned)
     if not plan.learn:
-        return Tuned(model, results, best, scoring, partial(_assess_later, model, table, tick))
-    tuned = Tuned(model, results, best, scoring, partial(assess, model, plan, splits, trials), wild)
+        return Tuned(
+            model, results, best, scoring, partial(_assess_later, model, table, tick), (), unit
+        )
+    tuned = Tuned(
+        model, results, best, scoring, partial(assess, model, plan, splits, trials), wild, unit
+    )
     tuned.assessment_if_possible()
     return tuned
 
@@ -121,11 +131,18 @@ def _trials(
     return trials
 
 
-def _prepared(rows: Dataset, plan: Plan, wild: Sequence[int]) -> Dataset:
+def _count_unit(rows: Dataset, plan: Plan) -> float:
     """Where k is ours to choose, counts that are mostly fractions are scaled to a mean of 1."""
-    data, counts = plan.base.kept(rows), rows.counts
-    if counts is not None and not plan.ks and (mean := counts[counts > 0].mean()) < 0.5:
-        data = replace(data, counts=data.counts / mean)
+    if rows.counts is None or plan.ks:
+        return 1.0
+    mean = float(rows.counts[rows.counts > 0].mean())
+    return mean if mean < 0.5 else 1.0
+
+
+def _prepared(rows: Dataset, plan: Plan, wild: Sequence[int], count_unit: float) -> Dataset:
+    data = plan.base.kept(rows)
+    if data.counts is not None and count_unit != 1:
+        data = replace(data, counts=data.counts / count_unit)
     if wild:
         data = data.without(np.isin(np.arange(len(data)), wild))
     return in_one_piece(data, plan.base.geographic) if plan.learn else data

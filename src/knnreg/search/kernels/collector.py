@@ -56,10 +56,13 @@ class Collector(NamedTuple):
     counts: Pointer
     ids: Pointer  # the point in each slot of the index
     terms: Pointer  # its query's, in `Probes`
+    window: Pointer  # and in the `Gate`
 
 
 @inline
-def collector_of(space: Workspace, row: int, ids: Ints, probes: Probes, query: int) -> Collector:
+def collector_of(
+    space: Workspace, row: int, ids: Ints, probes: Probes, quota: Quota, query: int
+) -> Collector:
     start = row * len(space.counts)
     return Collector(
         at(space.totals, start),
@@ -67,6 +70,7 @@ def collector_of(space: Workspace, row: int, ids: Ints, probes: Probes, query: i
         at(space.counts, 0),
         at(ids, 0),
         at(probes.terms, 3 * query),
+        at(quota.gate.windows, 2 * quota.gate.windows.shape[2] * query),
     )
 
 

@@ -40,6 +40,7 @@ def choose_split(rows: Rows, part: Pointer, size: int, sums: Pointer) -> tuple[i
     samples = 12 if size <= 128 else 32 if size <= 4096 else 128
     for s in range(samples):
         sums[s] = part[((s * GOLDEN & 0xFFFFFFFF) * size) >> 32] * columns
+    sums[samples - 1] = part[size - 1] * columns  # so that no slab, however thin, is overlooked
     axis, pivot, widest = -1, 0.0, 0.0
     for j in range(columns):
         column = at(rows.points, j)

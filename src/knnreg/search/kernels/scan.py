@@ -19,6 +19,7 @@ from knnreg.search.kernels.collector import (
     opening,
     thin,
 )
+from knnreg.search.kernels.gate import admitted_points
 from knnreg.search.kernels.integers import OFFSET, marked_blocks
 from knnreg.search.kernels.jit import inline, kernel
 from knnreg.search.kernels.layout import QUERY_BITS, QUERY_MASK, sides
@@ -95,7 +96,7 @@ def enclose_panels(coordinates: Array, blocks: int, boxes: Array, panels: tuple[
 @inline
 def collector_for(scan: Scan, i: int) -> Collector:
     number = at(scan.batch.states, STATE * i)[NUMBER]
-    return collector_of(scan.space, i, scan.tree.blocks.ids, scan.probes, number)
+    return collector_of(scan.space, i, scan.tree.blocks.ids, scan.probes, scan.quota, number)
 
 
 @inline
@@ -143,6 +144,10 @@ def offer(scan: Scan, i: int, first: int, near: int, totals: Pointer) -> None:
         near &= near - 1
         total = load(totals, block * LANES)
         chosen = bits(total <= limit) & at(scan.tree.blocks.used, 0)[first + block]
+        if len(scan.tree.keys.blocks):
+            chosen &= admitted_points(
+                scan.tree.keys, scan.quota.gate, collector.window, first + block
+            )
         size = append(collector, size, total, chosen, (first + block) * LANES)
     if size >= state[DUE]:
         size, tighter = thin(scan.tree.screen, scan.quota, collector, size)

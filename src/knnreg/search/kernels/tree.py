@@ -19,6 +19,7 @@ from knnreg.search.kernels.collector import (
     opening,
     thin,
 )
+from knnreg.search.kernels.gate import Keys, admitted_children, admitted_points
 from knnreg.search.kernels.jit import inline, kernel
 from knnreg.search.kernels.layout import QUERY_BITS, QUERY_MASK, Blocks, Shape
 from knnreg.search.kernels.memory import Pointer, at
@@ -56,6 +57,7 @@ class Tree(NamedTuple):
     shape: Shape
     blocks: Blocks
     balls: Array  # empty, unless this is a ball tree
+    keys: Keys  # empty, unless there is a gate
 
 
 class Path(NamedTuple):
@@ -91,6 +93,7 @@ def overhangs(boxes: Pointer, query: Pointer, j: int) -> tuple[Vector, Vector]:
 @inline
 def visit_points(
     tree: Tree,
+    quota: Quota,
     query: Pointer,
     block: int,
     count: int,
@@ -116,6 +119,11 @@ def visit_points(
         bits(a <= limit) | bits(b <= limit) << 8 | bits(c <= limit) << 16 | bits(d <= limit) << 24
     )
     near &= (1 << count) - 1
+    if near and len(tree.keys.blocks):
+        for i in range(RUN // LANES):
+            if near >> i * LANES & 255:
+                admitted = admitted_points(tree.keys, quota.gate, collector.window, block + i)
+                near &= ~((admitted ^ 255) << i * LANES)
     if near:
         slot = block * LANES
         size = append(collector, size, a, near & 255, slot)
@@ -134,7 +142,7 @@ def collect(
     bounds, nodes, starts = at(path.bounds, 0), at(path.nodes, 0), at(shape.leaf_starts, 0)
     size = thinned = 0
     due, limit = opening(tree.screen, quota, collector)
-    nearest_only = due == 1 and not len(quota.counts)
+    nearest_only = due == 1 and not len(quota.counts) and not len(tree.keys.blocks)
     if nearest_only:
         thinned, due = 1, RUN
     child, climbed, depth, work = ~home, int(at(shape.leaf_lanes, 0)[home]), 0, 0
@@ -147,12 +155,16 @@ def collect(
                 if size + 2 * RUN + LANES > room:
                     return -1, work
                 state = (size, limit, nearest_only)
-                size, limit = visit_points(tree, query, block, min(count, RUN), collector, state)
+                size, limit = visit_points(
+                    tree, quota, query, block, min(count, RUN), collector, state
+                )
                 block, count, work = block + RUN // LANES, count - RUN, work + RUN // LANES
                 if size >= due:
                     size, limit = thin(tree.screen, quota, collector, size)
                     thinned, due = size, next_thinning(size)
         else:
+            if len(tree.keys.blocks):
+                unvisited &= admitted_children(tree.keys, collector.window, child)
             store(bounds, depth * LANES, node_bounds(tree, child, query))
             nodes[depth] = child << 8 | unvisited
             depth, work = depth + 1, work + 3
@@ -195,7 +207,7 @@ def search_tree(
     for i in range(len(visits)):
         visit = at(visits, 0)[i]
         number = visit & QUERY_MASK
-        collector = collector_of(space, 0, tree.blocks.ids, probes, number)
+        collector = collector_of(space, 0, tree.blocks.ids, probes, quota, number)
         query = at(probes.coordinates, number * columns)
         size, cost = collect(
             tree, quota, query, visit >> QUERY_BITS, collector, path, len(space.counts)
