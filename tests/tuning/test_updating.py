@@ -22,7 +22,8 @@ def test_an_update_is_a_fit_of_the_chosen_settings_to_all_the_rows(fitted):
     (model, X, y), (new, more) = copy.deepcopy(fitted), houses(np.random.default_rng(1), 200)
     new.loc[:20, "District"], chosen = "Docks", model.best_params_
     expected = clone(model.best_estimator_).fit(pd.concat([X, new]), np.r_[y, more]).predict(new)
-    assert model.partial_fit(new, more).predict(new) == pytest.approx(expected)
+    model.partial_fit(new[:150], more[:150]).partial_fit(new[150:], more[150:])
+    assert model.predict(new) == pytest.approx(expected)
     assert (model.best_params_, model.n_samples_fit_) == (chosen, 290)
 
 

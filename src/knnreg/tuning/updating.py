@@ -55,7 +55,8 @@ def updated(tuned: Tuned, new: Dataset | None, dropped: Ints | None = None) -> T
     if assessment is not None:
         calibration = _without(assessment.calibration, dropped)
         # What the former model learned owes nothing to the new rows, so they are held out of it.
-        former = refitted if model.learned is None else Model.fit(data, settings, model.learned)
+        learned = model.learned and model.learned.fixed()
+        former = refitted if learned is None else Model.fit(data, settings, learned)
         calibration = _with(calibration, former.sharing_ties(), _unseen(data, first))
         assessment = replace(assessment, calibration=with_worths(calibration, refitted))
     return replace(tuned, chosen=refitted, assess=assessment, set_aside=wild)
