@@ -180,3 +180,9 @@ def test_tuning_for_a_deviance_beats_the_mean(name):
     assert -model.best_score_ == pytest.approx(found, rel=0.2)
     with pytest.raises(ValueError, match="deviance needs targets"):
         model.fit(X, y - 1)
+
+
+def test_an_unseen_level_widens_the_interval():
+    random = np.random.default_rng(0)
+    (X, y), (queries, truth) = houses(random, 90), houses(random, 600)
+    assert covered(Tuned().fit(X, y), queries.assign(District="new"), truth) > 0.83

@@ -386,16 +386,18 @@ def report(
         str, own("FILE", "The page to write; report.html by default.", "--output", "-o")
     ] = "report.html",
     interval: Interval = None,
+    comparables: Annotated[int, own("N", "How many neighbors are listed; 10 by default.")] = 10,
 ) -> None:
-    """Write one HTML page with the validation results and each query's comparable rows."""
-    from knnreg.cli import fitting, predicting, showing
+    """Write one offline page: the predictions, their comparables, and how far to trust them."""
+    from knnreg.cli import fitting, predicting, reporting, showing
+    from knnreg.explain.explainer import Request
 
     _single_k(options)
     if not output.lower().endswith((".html", ".htm")):
         raise SettingError(f"A report is a web page, so the name {output} must end in .html.")
     queries = _queries(table, queries, options)
     _check([table, queries], [output], at, interval)
-    fitted = fitting.obtain(table, options, assess=True)
+    fitted = fitting.obtain(table, options, assess=True, roles=["id"])
     if fitted.one_target(options):
         raise SettingError("A report is of a model's first target. Fit one to this target alone.")
     fitting.announce(fitted)
@@ -404,7 +406,8 @@ def report(
         if queries or at
         else iter(())
     )
-    showing.write_report(fitted, sheets, interval, output)
+    request = Request(excluded=fitted.excluded, level=interval, comparables=comparables)
+    showing.deliver(reporting.report(fitted, sheets, request, fitted.roles(options)["id"]), output)
     terminal.say(f"wrote {output}")
 
 

@@ -1,7 +1,7 @@
 """`knnreg explain`, `tune` and `report`: documents and pictures."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,11 @@ import numpy as np
 
 from knnreg.cli import terminal
 from knnreg.cli.fitting import Fitted
-from knnreg.errors import DataError, QueryError, SettingError
+from knnreg.errors import SettingError
 from knnreg.evaluation.importance import Importance
 from knnreg.explain.explainer import Request, explain, explain_left_out
-from knnreg.explain.working import Working
 from knnreg.io.atomic import replacing
 from knnreg.io.sheet import Sheet
-from knnreg.model import Model
 from knnreg.render.evaluation import Evaluation
 from knnreg.render.explanation import Explanation
 from knnreg.render.formats import render
@@ -31,10 +29,14 @@ DOCUMENTS = {
     ".csv": "csv",
 }
 PICTURES = (".png", ".svg", ".pdf")
-PAGE = (
-    '<!doctype html>\n<meta charset="utf-8">\n<title>knnreg</title>\n<body style="font-family: '
-    'system-ui">\n'
-)
+PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>knnreg</title>
+<body style="font-family: system-ui; max-width: 60rem; margin: 1rem auto; padding: 0 1rem">
+<style>:root { color-scheme: light dark }</style>
+"""
 
 
 def document_format(path: str | None, form: str | None) -> str:
@@ -158,44 +160,3 @@ def draw_evaluation(evaluation: Evaluation, path: str) -> None:
     if evaluation.importance:
         plots.append(plot_importance)
     draw(path, [partial(plot, evaluation) for plot in plots])
-
-
-def write_report(
-    fitted: Fitted, queries: Iterator[tuple[Sheet, Table]], level: float | None, path: str
-) -> None:
-    from knnreg.render.report import MOST_QUERIES, Entry, report, slider_ks
-
-    model, entries = fitted.model, list[Entry]()
-    label = fitted.file and (fitted.file.roles.label or next(iter(fitted.file.labels), None))
-    for sheet, table in queries:
-        if len(entries) + len(sheet) > MOST_QUERIES:
-            raise DataError(
-                f"A report holds at most {MOST_QUERIES} queries, and {sheet.source} has more. Use "
-                "knnreg predict."
-            )
-        labels = sheet.original[name] if label and (name := sheet.find(label)) else None
-        with fitted.naming(sheet.name_row):
-            ask = model.intervals(level) if level else Model.predictions
-            *bounds, predictions = model.answer(model.queries(table), ask).arrays
-        answered = ~np.isnan(predictions.reshape(len(sheet), -1)[:, 0])
-        with terminal.progress("Explaining", len(sheet)) as advance:
-            for row in range(len(sheet)):
-                title = f"Query {len(entries) + 1}" + ("" if labels is None else f": {labels[row]}")
-                explanation = (
-                    _explained(fitted, table.take(np.array([row])), slider_ks(model))
-                    if answered[row]
-                    else None
-                )
-                interval = bounds[0][row].reshape(2, -1)[:, 0] if level else None
-                entries.append(Entry(title, explanation, interval))
-                advance()
-    deliver(report(model, fitted.tuned, entries, level), path)
-
-
-def _explained(fitted: Fitted, query: Table, ks: list[int]) -> Working:
-    model = fitted.model.sharing_ties()
-    try:
-        return explain(model, fitted.profile, query, Request(ks))
-    except QueryError:  # too few rows are comparable for the larger k
-        ks = [k for k in ks if k <= model.settings.n_neighbors]
-        return explain(model, fitted.profile, query, Request(ks))

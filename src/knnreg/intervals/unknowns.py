@@ -8,7 +8,9 @@ import numpy as np
 
 from knnreg.adjustment.learned import Learned
 from knnreg.adjustment.trend import Trend
-from knnreg.arrays import Floats
+from knnreg.arrays import Flags, Floats
+from knnreg.caching import cached
+from knnreg.tables.columns import UNSEEN
 from knnreg.tables.dataset import Dataset
 
 
@@ -20,7 +22,7 @@ def worths_of(
     It is that of the column's effect, and some of what the model explains beyond the trend. That
     comes of columns that act in pairs or more, and a guess at one errs both ways, so each gets
     four times its share of the distance. Where
-    gaps are common in training, the held-out errors have that much of it in them already.
+    gaps or lone levels are common, the held-out errors have that much of it in them already.
     """
     some, worths = data.thinned(20_000), []
     for j, trend in enumerate(trends):
@@ -28,7 +30,12 @@ def worths_of(
         by_trend = np.var(linked(some.targets[j]) - trend.total(effects))
         beyond = max(by_trend - np.var(linked(held.targets[j]) - linked(predicted[:, j])), 0)
         worths.append(effects.var(axis=0) + np.minimum(4 * shares, 2) * beyond)
-    return np.array(worths) * (1 - np.isnan(some.values).mean(axis=0))
+    common = np.isnan(some.values).mean(axis=0)
+    for j, term in enumerate(trends[0].terms):
+        if term.is_category:
+            counts = np.unique(some.values[:, j], return_counts=True, equal_nan=True)[1]
+            common[j] += np.count_nonzero(counts == 1) / len(some)
+    return np.array(worths) * np.maximum(1 - common, 0)
 
 
 @dataclass(frozen=True)
@@ -36,11 +43,16 @@ class Unknowns:
     learned: Learned
     worths: Floats | None
 
+    @cached
+    def _categories(self) -> Flags:
+        return np.array([term.is_category for term in self.learned.trends[0].terms])
+
     def variances(self, target: int, queries: Floats) -> Floats:
         """For each query, on the scale of the link."""
         variances = np.zeros(len(queries))
-        if self.worths is not None and (missing := np.isnan(queries)).any():
-            variances += (missing * self.worths[target]).sum(axis=1)
+        if self.worths is not None:  # a level that no training row has says as little as a gap
+            unknown = np.isnan(queries) | ((queries == UNSEEN) & self._categories)
+            variances += (unknown * self.worths[target]).sum(axis=1)
         if self.learned.carries:
             carry = self.learned.carries[target]
             if (horizons := carry.horizons(queries)) is not None:

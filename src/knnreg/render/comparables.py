@@ -9,7 +9,7 @@ from knnreg.errors import counted
 from knnreg.explain import words
 from knnreg.explain.working import Step, Working
 from knnreg.render.document import Block, Grid, Heading, Paragraph
-from knnreg.render.ledger import WEIGHT_UNITS, Ledger, amount, kilometers
+from knnreg.render.ledger import WEIGHT_UNITS, Ledger, amount, kilometers, km_in_words
 
 MOST_COLUMNS = 12
 
@@ -44,10 +44,7 @@ def _cells(e: Working, values: Floats, columns: Sequence[int]) -> str:
 def row_cells(e: Working, places: Ints, field: int) -> list[str]:
     """A place is given by how far off it is."""
     if field in e.fields.place:
-        away = kilometers(e, places)[:, 0].tolist()
-        return [
-            words.cell(None) if np.isnan(km) else f"{km:,.{2 if km < 10 else 0}f} km" for km in away
-        ]
+        return [km_in_words(km) for km in kilometers(e, places)[:, 0].tolist()]
     return [_cells(e, values, [field]) for values in e.listing.values[places]]
 
 

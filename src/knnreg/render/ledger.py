@@ -82,6 +82,10 @@ def rounded_amount(value: float, decimals: int) -> str:
     return amount(float(np.rint(value * 10.0**decimals)), decimals)
 
 
+def km_in_words(km: float) -> str:
+    return "(missing)" if np.isnan(km) else f"{km:,.{2 if km < 10 else 0}f} km"
+
+
 def kilometers(e: Working, places: Ints) -> Floats:
     """From the query's place to those of some listed rows: (rows, 3), away, east and north."""
     cells = np.vstack([e.query, e.listing.values[places]])[:, list(e.fields.place)]
