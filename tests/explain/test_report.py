@@ -148,7 +148,9 @@ CUT_OFF = """() => [...document.querySelectorAll("main *")].filter((each) => {
 
 
 @pytest.mark.parametrize("screen", SCREENS)
-@pytest.mark.parametrize(("medium", "width"), [("screen", 320), ("screen", 700), ("print", 680)])
+@pytest.mark.parametrize(
+    ("medium", "width"), [("screen", 320), ("screen", 700), ("screen", 880), ("print", 680)]
+)
 def test_nothing_is_cut_off(visit, screen, medium, width):
     page = visit(screen, viewport={"width": width, "height": 600})
     page.emulate_media(media=medium)  # A4, within its margins, is 680 pixels wide

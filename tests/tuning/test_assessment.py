@@ -6,7 +6,7 @@ from sklearn.model_selection import KFold, LeaveOneGroupOut, TimeSeriesSplit
 from sklearn.utils import estimator_html_repr
 
 from knnreg import KNeighborsRegressorCV
-from knnreg.tuning import assessment, tuner
+from knnreg.tuning import tuner
 
 
 def waves(rows, seed):
@@ -27,8 +27,7 @@ def test_the_reported_error_and_the_intervals_hold_for_new_rows(rows):
 @pytest.mark.parametrize("learn", [True, False])
 def test_looking_at_a_model_tunes_nothing(learn, monkeypatch):
     model = KNeighborsRegressorCV(learn=learn).fit(*waves(150, 0))
-    for module in (tuner, assessment):
-        monkeypatch.setattr(module, "select", lambda *_: pytest.fail("tuned again"))
+    monkeypatch.setattr(tuner, "select", lambda *_, **__: pytest.fail("tuned again"))
     assert "KNeighborsRegressorCV" in estimator_html_repr(model)
     for name in dir(model):
         getattr(model, name, None)

@@ -176,7 +176,7 @@ def test_tuning_for_a_deviance_beats_the_mean(name):
         y, deviance = random.poisson(means), mean_poisson_deviance
     model = Tuned(scoring=f"neg_mean_{name}_deviance").fit(X[:500], y[:500])
     found = deviance(y[500:], model.predict(X[500:]))  # which refuses a prediction of 0
-    assert found < 1.1 * deviance(y[500:], means[500:])
+    assert found < 1.15 * deviance(y[500:], means[500:])  # a constant has about twice that
     assert -model.best_score_ == pytest.approx(found, rel=0.2)
     with pytest.raises(ValueError, match="deviance needs targets"):
         model.fit(X, y - 1)

@@ -105,7 +105,7 @@ def _markdown(block: Block) -> str:
 STYLE = """
 .knnreg table { border-collapse: collapse; margin: .5em 0; font-variant-numeric: tabular-nums }
 .knnreg th, .knnreg td { padding: .2em .7em; text-align: right; border-bottom: 1px solid #8884 }
-@media screen { .knnreg table { display: block; overflow-x: auto; white-space: nowrap } }
+@media screen { .knnreg table { display: block; overflow-x: auto } }
 .knnreg p { overflow-wrap: anywhere }
 .knnreg .left { text-align: left }
 .knnreg .result, .knnreg .marked { font-weight: 600 }

@@ -9,7 +9,7 @@ from knnreg.arrays import Floats
 from knnreg.errors import DataError
 from knnreg.tables.dataset import Dataset
 
-FLOOR = 0.01  # of the mean target, for a prediction that a deviance needs to be above 0
+FLOOR = 0.05  # of the mean target, for a prediction that a deviance needs to be above 0
 
 
 def _r2(predicted: Floats, actual: Floats, shares: Floats) -> Floats:

@@ -92,17 +92,17 @@ function turnTo(first) {
 }
 
 function heading(column) {
-  const cell = element("th", { scope: "col", class: column.kind.split(" ")[0] });
-  if (!column.key) return filled(cell, {}, [column.name]);
-  const button = element("button", { type: "button" }, column.name);
-  button.addEventListener("click", () => {
+  const button = column.key && element("button", { type: "button" }, column.name);
+  const name = element("span", {}, column.name); // a button is not repeated on each printed page
+  const cell = element("th", { scope: "col", class: column.kind.split(" ")[0] }, button, name);
+  button?.addEventListener("click", () => {
     list.descending = list.order === column && !list.descending;
     list.order = column;
     document.querySelector("[aria-sort]")?.removeAttribute("aria-sort");
     cell.setAttribute("aria-sort", list.descending ? "descending" : "ascending");
     turnTo(0);
   });
-  return filled(cell, {}, [button]);
+  return cell;
 }
 
 function importanceTable() {
@@ -157,8 +157,9 @@ function working(query, comparable) {
       alike.push(name);
       return [];
     }
+    const ours = j === report.place && query.map ? "here" : query.cells[j];
     const theirs = others ? [] : [j === report.place && km ? `${km} away` : cells[j]];
-    return [[name, query.cells[j], ...theirs, ...(extras ? [extras[j]] : [])]];
+    return [[name, ours, ...theirs, ...(extras ? [extras[j]] : [])]];
   });
   const headings = ["Column", "Query", !others && "This row", extras && (changes ? "Adjustment" : "Of distance")];
   const footer = changes && ["In all", "", ...(others ? [] : [""]), comparable.change];

@@ -7,8 +7,12 @@ function filled(node, attributes, children) {
   return node;
 }
 
+const LONG_WORD = /\S{15}/; // a cell may break within such a word, but never within a number
+
 function element(tag, attributes = {}, ...children) {
-  return filled(document.createElement(tag), attributes, children);
+  const node = filled(document.createElement(tag), attributes, children);
+  if (node.matches("td, th") && !LONG_WORD.test(node.firstChild?.textContent ?? "")) node.classList.add("whole");
+  return node;
 }
 
 function shape(tag, attributes = {}, ...children) {
