@@ -160,7 +160,7 @@ def test_a_tuned_model_predicts_over_a_collection(client, tables):
     )
 
 
-@pytest.mark.parametrize("k", [["-k", "7"], []])
+@pytest.mark.parametrize("k", [["-k", "7"], ["--no-learn"], []])
 def test_the_command_shards_a_folder(client, tables, tmp_path, k):
     train, queries = tables
     (tmp_path / "rows").mkdir()
@@ -180,10 +180,9 @@ def test_the_command_shards_a_folder(client, tables, tmp_path, k):
         client.scheduler.address,
     )
     assert "1,500 training rows in 3 shards" in result.err
-    chosen = int(result.err.partition("k = ")[2].partition(",")[0])
-    expected = KNeighborsRegressor(chosen, missing="allow", scale="auto" if k else "standard").fit(
-        train[queries.columns], train.y
-    )
+    chosen, scale = int(result.err.partition("k = ")[2].partition(",")[0]), "standard"
+    expected = KNeighborsRegressor(chosen, missing="allow", scale="auto" if "-k" in k else scale)
+    expected = (expected if k else KNeighborsRegressorCV()).fit(train[queries.columns], train.y)
     np.testing.assert_allclose(
         pd.read_csv(io.StringIO(result.out)).prediction, expected.predict(queries), rtol=1e-9
     )

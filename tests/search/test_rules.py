@@ -220,9 +220,17 @@ def test_nothing_that_predicts_a_row_has_seen_a_later_target(rows):
     before = answers(model.fit(X, y), None)
     after = answers(model.fit(X, np.where(X.Day >= 23, y[::-1] * 3, y)), None)
     np.testing.assert_allclose(before[X.Day <= 23], after[X.Day <= 23], 1e-9)
-    np.testing.assert_array_equal(np.isnan(before), X.Day == X.Day.min())
+    np.testing.assert_array_equal(np.isnan(model.predict(None)), X.Day == X.Day.min())
     with pytest.raises(ValueError, match="earlier than all"):
         KNeighborsRegressorCV(time="Day", cv=KFold(3)).fit(X, y)
+
+
+def test_a_small_first_period_does_not_stop_the_learning():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"year": np.repeat([0, 1, 2, 3], [10, 45, 45, 45]), "x": random.random(145)})
+    y = 30 * X.year + 100 * X.x + random.normal(size=145)
+    model = KNeighborsRegressorCV(time="year").fit(X, y)
+    assert model.predict({"year": [4], "x": [0.5]}) == pytest.approx(170, abs=3)
 
 
 @pytest.mark.parametrize("decay", [0.5, 2])

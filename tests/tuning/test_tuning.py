@@ -230,3 +230,21 @@ def test_concurrent_fits_leave_the_threads_of_blas_as_they_were():
 def test_no_folds_is_an_error_with_groups_too():
     with pytest.raises(ValueError, match="cv is 0"):
         KNeighborsRegressorCV(cv=0).fit(*smooth(20), groups=np.arange(20) // 2)
+
+
+def test_a_very_wide_table_learns_from_its_few_telling_columns():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(400, 600))
+    y = 3 * X[:, 17] + 2 * X[:, 501] ** 2 + random.normal(size=400)
+    model = KNeighborsRegressorCV().fit(X[:99], y[:99])
+    assert np.count_nonzero(model.column_weights_) < 10
+    assert model.score(X[99:], y[99:]) > 0.8
+
+
+def test_a_table_of_few_distinct_rows_gets_its_cell_means():
+    random = np.random.default_rng(0)
+    X = random.integers(0, 2, (6000, 2)).astype(float)
+    y = X @ [2, 1] + X[:, 0] * X[:, 1] + random.normal(size=6000)
+    model = KNeighborsRegressorCV().fit(X, y)
+    assert model.predict([[0, 0], [1, 1]]) == pytest.approx([0, 4], abs=0.1)
+    assert model.predict_interval([[1, 1]])[0] == pytest.approx([4 - 1.65, 4 + 1.65], abs=0.2)

@@ -49,6 +49,7 @@ def test_the_command_adds_and_drops_rows_or_leaves_the_file_whole(options, tmp_p
         "new": table[60:],
         "narrow": table[60:].drop(columns="Age"),
         "spoiled": table[60:].assign(Area="large"),
+        "coded": table[60:].assign(Age=np.where(np.arange(20) % 3, X.Age[60:], -9999)),
         "unpriced": table[60:].drop(columns="Price"),
     }
     for name, rows in files.items():
@@ -62,6 +63,8 @@ def test_the_command_adds_and_drops_rows_or_leaves_the_file_whole(options, tmp_p
     saved = model.read_bytes()
     for arguments, message in [
         (["--drop", "R3"], 'No training row has the id "R3"'),
+        ([tmp_path / "new.csv"], '"R60" is in the model already'),
+        ([tmp_path / "coded.csv"], "--na"),
         ([tmp_path / "narrow.csv"], 'no column "Age"'),
         ([tmp_path / "spoiled.csv"], '"large"'),
         ([tmp_path / "unpriced.csv"], "which is the target"),

@@ -1,7 +1,7 @@
 """Brings the trend, the slopes and the surfaces together, and applies them to neighbors."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,16 @@ class Adjuster:
     data: Dataset
     learned: Learned
     adjust: Adjust
+    whole: "Adjuster | None" = None  # if these are only the rows that some queries found
+
+    def among(self, nearby: Nearby) -> "Adjuster":
+        """From shards, the neighbors come with rows of their own."""
+        return self if nearby.numbers is None else replace(self, data=nearby.rows, whole=self)
+
+    @cached
+    def typical_mass(self) -> float:
+        masses = (self.whole or self).data.masses
+        return 1.0 if masses is None else float(masses[masses > 0].mean())
 
     @cached
     def linked(self) -> list[Floats]:
@@ -97,7 +107,7 @@ class Adjuster:
         inputs, linked = self.inputs(target, self.data.values[rows]), self.linked[target][rows]
         spreads, masses = self.learned.standards.spreads[target], self.data.masses
         misfits = (linked - self.estimates[target][rows]) / spreads.residual
-        masses = np.ones(len(rows)) if masses is None else masses[rows] / masses[masses > 0].mean()
+        masses = np.ones(len(rows)) if masses is None else masses[rows] / self.typical_mass
         targets = (linked - self.learned.trends[target].mean) / spreads.target
         return inputs, targets, noise_terms(inputs, misfits), masses
 
@@ -207,7 +217,7 @@ class Differences:
         distinct, places = np.unique(self.nearby.neighbors.ids, return_inverse=True)
         theirs, parts = trend.design(data.values, distinct), np.empty(len(owners))
         step = max(1, 32768 // theirs.slots.shape[1])  # entries, so that they stay in the cache
-        for some in chunks(len(own), len(trend.heights)):
+        for some in chunks(len(own), trend.width):
             ours, falls = trend.removals(data.values, data.targets[target], own[some])
             at_own, (first, last) = ours.times(falls), owners.searchsorted([some.start, some.stop])
             for start in range(first, last, step):

@@ -10,6 +10,7 @@ from knnreg.adjustment.adjust import Adjust
 from knnreg.adjustment.carry import Carry, fit_carry
 from knnreg.adjustment.inputs import Standards
 from knnreg.adjustment.link import Link
+from knnreg.adjustment.shortlist import unpromising
 from knnreg.adjustment.slopes import Axes, Winsor
 from knnreg.adjustment.surface import Surface
 from knnreg.adjustment.trend import Trend, fit_trends
@@ -65,7 +66,10 @@ def learn(data: Dataset, settings: DistanceSettings, adjust: Adjust) -> Learned:
         for y, power in zip(data.targets, powers, strict=True)
     ]
     numeric = [column.kind != "category" for column in schema.columns] & (periods == np.inf)
-    numeric[list(ignored)] = False
+    if trends:
+        numeric &= [len(term.knots) > 0 for term in trends[0].terms]
+    else:
+        numeric[[*ignored, *unpromising(data)]] = False
     columns = np.flatnonzero(numeric)
     winsor = Winsor.of(data.values[:, columns])
     if settings.lensed:

@@ -4,7 +4,7 @@ A term has slots: one for each knot or common level, and a last one for gaps. A 
 or lies between two.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -53,21 +53,23 @@ class Term(NamedTuple):
         return heights.take(slots) * (1 - parts) + heights.take(slots + 1) * parts
 
 
-def plan_terms(schema: Schema, values: Floats, periods: Floats) -> list[Term]:
-    categories = [j for j, column in enumerate(schema.columns) if column.kind == "category"]
+def plan_terms(schema: Schema, values: Floats, periods: Floats, ignored: Set[int]) -> list[Term]:
+    columns = [j for j in range(len(schema)) if j not in ignored]
+    categories = [j for j in columns if schema.columns[j].kind == "category"]
     counts = {j: np.unique(_present(values[:, j]), return_counts=True) for j in categories}
     frequencies = np.sort(np.concatenate([[0], *(count for _, count in counts.values())]))
     rare = frequencies[max(-LEVELS - 1, -len(frequencies))]
-    numbers = max(len(schema) - len(categories), 1)
+    numbers = max(len(columns) - len(categories), 1)
     most = int(
         np.clip(min(len(values) ** 0.5 / 1.5, KNOTS / numbers), 2 + (numbers < 200), MOST_KNOTS)
     )
-    return [
-        Term(counts[j][0][counts[j][1] > rare], is_category=True)
-        if j in counts
-        else Term(_knots(_present(values[:, j], periods[j]), most), False, periods[j])
-        for j in range(len(schema))
-    ]
+    terms = [Term(np.empty(0), is_category=False)] * len(schema)
+    for j in columns:
+        if j in counts:
+            terms[j] = Term(counts[j][0][counts[j][1] > rare], is_category=True)
+        else:
+            terms[j] = Term(_knots(_present(values[:, j], periods[j]), most), False, periods[j])
+    return terms
 
 
 def _present(column: Floats, period: float = np.inf) -> Floats:

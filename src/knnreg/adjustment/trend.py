@@ -12,6 +12,7 @@ import numpy as np
 
 from knnreg.adjustment.blas import one_blas_thread
 from knnreg.adjustment.link import POWERS, Link
+from knnreg.adjustment.shortlist import unpromising
 from knnreg.adjustment.terms import BUMPS, LINE, Design, Term, design, plan_terms, shapes
 from knnreg.arrays import Floats, Ints
 from knnreg.caching import cached
@@ -47,22 +48,41 @@ class Trend:
 
     @cached
     def spans(self) -> list[slice]:
-        ends = np.cumsum([term.slots for term in self.terms]).tolist()
-        return [slice(end - term.slots, end) for end, term in zip(ends, self.terms, strict=True)]
+        return _spans(self.terms)
+
+    @cached
+    def active(self) -> list[int]:
+        """The columns that have an effect. Designs, and an `Influence`, have their slots alone."""
+        return _active(self.terms)
+
+    @cached
+    def _active_heights(self) -> Floats:
+        return np.concatenate([self.heights[self.spans[j]] for j in self.active])
+
+    @property
+    def width(self) -> int:
+        """Of a design."""
+        return len(self._active_heights)
 
     def effect(self, column: int, values: Floats) -> Floats:
         return self.terms[column].values(self.heights[self.spans[column]], values[:, column])
 
     def effects(self, values: Floats) -> Floats:
-        return np.column_stack([self.effect(j, values) for j in range(len(self.terms))])
+        effects = np.zeros((len(values), len(self.terms)))
+        for j in self.active:
+            effects[:, j] = self.effect(j, values)
+        return effects
 
     def estimates(self, values: Floats) -> Floats:
         """On the scale of the link."""
-        return sum((self.effect(j, values) for j in range(len(self.terms))), np.array(self.mean))
+        return sum((self.effect(j, values) for j in self.active), np.array(self.mean))
+
+    def _design(self, values: Floats) -> Design:
+        return design([self.terms[j] for j in self.active], values.take(self.active, axis=1))
 
     def total(self, effects: Floats) -> Floats:
         """The same bits as `estimates`, from the effects."""
-        return sum(effects.T, np.array(self.mean))
+        return sum(effects.T[self.active], np.array(self.mean))
 
     def removals(self, values: Floats, targets: Floats, rows: Ints) -> tuple[Design, Floats]:
         """For some training rows, their design, and how far the heights fall without each."""
@@ -77,19 +97,19 @@ class Trend:
 
     def _small(self, values: Floats) -> bool:
         """Tuning asks for each row several times, so what is found is kept if there is room."""
-        return len(values) * len(self.heights) <= KEPT_CELLS
+        return len(values) * self.width <= KEPT_CELLS
 
     def _removals(self, values: Floats, targets: Floats, rows: Ints) -> tuple[Design, Floats]:
         """By the Sherman-Morrison formula. The fall in the mean is put in the first column's."""
         assert self.influence is not None
         center, masses = self.influence.center, self.influence.masses
-        own = design(self.terms, values[rows])
+        own = self._design(values[rows])
         if not masses[rows].any():
-            return own, np.zeros((len(rows), len(self.heights)))
+            return own, np.zeros((len(rows), self.width))
         moved = (own.dense() - center) @ self.influence.covariance
-        moved[:, self.spans[0]] += (1 / masses.sum() - moved @ center)[:, None]
+        moved[:, : self.terms[self.active[0]].slots] += (1 / masses.sum() - moved @ center)[:, None]
         leverages = np.minimum(own.times(moved) * masses[rows], 1 - 1e-9)
-        estimates = self.mean + (self.heights.take(own.slots) * own.parts).sum(axis=1)
+        estimates = self.mean + (self._active_heights.take(own.slots) * own.parts).sum(axis=1)
         errors = self.link.forward(targets[rows]) - estimates
         moved *= (errors * masses[rows] / (1 - leverages))[:, None]
         return own, moved
@@ -97,7 +117,7 @@ class Trend:
     def design(self, values: Floats, rows: Ints) -> Design:
         """Of some training rows."""
         kept = self.influence and self.influence.kept
-        return kept[0].take(rows) if kept else design(self.terms, values[rows])
+        return kept[0].take(rows) if kept else self._design(values[rows])
 
     def falls(self, values: Floats, targets: Floats, rows: Ints) -> Floats:
         """For some training rows, how far each column's effect, then the estimate, falls there."""
@@ -112,13 +132,24 @@ class Trend:
 
     def _falls(self, values: Floats, targets: Floats, rows: Ints) -> Floats:
         assert self.influence is not None
-        falls, starts = np.empty((len(rows), len(self.terms) + 1)), [s.start for s in self.spans]
-        for part in chunks(len(rows), len(self.heights)):
+        falls = np.zeros((len(rows), len(self.terms) + 1))
+        starts = [span.start for span in _spans([self.terms[j] for j in self.active])]
+        for part in chunks(len(rows), self.width):
             own, removed = self.removals(values, targets, rows[part])
             by_slot = removed * (own.dense() - self.influence.center)
-            falls[part, :-1] = np.add.reduceat(by_slot, starts, axis=1)
+            falls[part, self.active] = np.add.reduceat(by_slot, starts, axis=1)
             falls[part, -1] = own.times(removed)
         return falls
+
+
+def _spans(terms: Sequence[Term]) -> list[slice]:
+    ends = np.cumsum([term.slots for term in terms]).tolist()
+    return [slice(end - term.slots, end) for end, term in zip(ends, terms, strict=True)]
+
+
+def _active(terms: Sequence[Term]) -> list[int]:
+    """There is always one, if only to hold the mean."""
+    return [j for j, term in enumerate(terms) if len(term.knots)] or [0]
 
 
 def chunks(rows: int, width: int) -> Iterator[slice]:
@@ -134,9 +165,10 @@ def fit_trends(
     whole, data = data, data.weighted
     masses = np.ones(len(whole)) if whole.masses is None else whole.masses
     masses = masses / masses[masses > 0].mean()
-    terms = plan_terms(data.schema, data.values, periods)
-    for j in ignored:
-        terms[j] = Term(np.empty(0), is_category=False)
+    terms = plan_terms(data.schema, data.values, periods, {*ignored, *unpromising(data)})
+    active, spans = _active(terms), _spans(terms)
+    fitted, values = [terms[j] for j in active], data.values.take(active, axis=1)
+    slots = np.concatenate([np.arange(spans[j].start, spans[j].stop) for j in active])
     # The plain scale comes first: the others start from its variances.
     links = [
         [Link.of(y, each) for each in (POWERS if y.min() >= 0 else POWERS[:1])]
@@ -147,13 +179,14 @@ def fit_trends(
     outputs = [
         link.forward(y) for y, some in zip(data.targets, links, strict=True) for link in some
     ]
-    sums = _sums(terms, data.values, np.transpose(outputs), masses[masses > 0])
-    regression, numbers = _Regression(terms, data.values, sums), iter(range(len(outputs)))
+    sums = _sums(fitted, values, np.transpose(outputs), masses[masses > 0])
+    regression, numbers = _Regression(fitted, values, sums), iter(range(len(outputs)))
     judges, trends = whole.sample(JUDGES, np.random.default_rng(0)), []
     for y, some, power in zip(whole.targets, links, powers, strict=True):
         fits, start = [], None
         for link in some:
-            heights, mean, covariance, variances = regression.solve(next(numbers), start)
+            heights = np.zeros(spans[-1].stop)
+            heights[slots], mean, covariance, variances = regression.solve(next(numbers), start)
             fits.append(
                 Trend(link, terms, heights, mean, Influence(covariance, sums.center, masses))
             )

@@ -24,6 +24,8 @@ from knnreg.cli import fitting, predicting, terminal
 from knnreg.cli.options import Options
 from knnreg.cluster.index import ShardedIndex
 from knnreg.cluster.lazy import answerer
+from knnreg.cluster.learning import fit_on_shards
+from knnreg.cluster.partitions import Partitions
 from knnreg.cluster.scheduling import shared
 from knnreg.errors import DataError, KnnregError, SettingError, counted, option_for
 from knnreg.explain import words
@@ -33,12 +35,11 @@ from knnreg.io.query_file import titles
 from knnreg.io.sheet import Sheet
 from knnreg.io.training_file import Roles, read_training
 from knnreg.io.writing import Results
-from knnreg.model import Model
 from knnreg.neighbors.queries import Queries
 from knnreg.tables.dataset import Dataset, Reading
 from knnreg.tables.schema import ALL
 from knnreg.tuning.plan import Plan
-from knnreg.tuning.tuner import tune
+from knnreg.tuning.tuner import SET_ASIDE
 
 SHARD_CELLS = 1 << 24  # a larger file is cut into several shards
 SAMPLED_QUERIES = 2000
@@ -160,10 +161,12 @@ def _sharded(files: list[str], path: str, options: Options) -> fitting.Fitted:
     if options.k:
         settings = fitting.settings_of(options, sheet)
     else:
-        parameters = {"weights": "uniform"} | fitting.tuning_parameters(options, sheet)
-        plan = Plan.of(parameters | {"learn": False, "max_queries": SAMPLED_QUERIES})
+        parameters = fitting.tuning_parameters(options, sheet)
+        if options.no_learn:
+            parameters = {"weights": "uniform", "max_queries": SAMPLED_QUERIES} | parameters
+        plan = Plan.of(parameters)
         settings, *others = plan.geometries()
-        if others:
+        if others and options.no_learn:
             raise SettingError("Shards have one distance: give one --metric, --p and --scale.")
     head = read_training(sheet, fitting.roles_of(options, sheet), settings.reading, conventions)
     roles = replace(
@@ -172,17 +175,23 @@ def _sharded(files: list[str], path: str, options: Options) -> fitting.Fitted:
         categorical=head.categorical,
     )
     settings = fitting.for_file(settings, head)
+    if plan is not None:
+        plan = replace(plan, base=replace(plan.base, column_weights=settings.column_weights))
     if options.exclude and head.label is None:
         raise SettingError("On shards, --exclude needs a column of ids. Name it with --id.")
     roles = replace(roles, label=head.label if options.exclude else None)
     how = shared((roles, settings.reading, conventions))
     with terminal.progress("Indexing", 1):
-        index = ShardedIndex.build([dask.delayed(_read)(piece, how) for piece in pieces], settings)
-        model = tune(index, plan).model if plan else Model(settings, index)
+        table = Partitions.read([dask.delayed(_read)(piece, how) for piece in pieces], settings)
+        model, tuned = fit_on_shards(table, settings, plan)
+    index = model.index
+    assert isinstance(index, ShardedIndex)
+    for row in tuned.set_aside if tuned else ():
+        terminal.say(f"warning: training row {row + 1:,}: {SET_ASIDE}. To use it, pass --no-learn.")
     line = f"{words.describe(model)} in {counted(len(index.shards), 'shard')}"
     if left_out := sum(piece.rows for piece in pieces) - index.size:
         line += f"; left out {counted(left_out, 'row')} with no {' or no '.join(roles.targets)}"
-    line += fitting.roles_in_words(index.data.schema, head.labels)
+    line += fitting.roles_in_words(index.data.schema, head.labels, head.unweighted)
     terminal.say(f"chose {line}" if plan else line)
     return fitting.Fitted(model, conventions).excluding(options)
 

@@ -1,6 +1,7 @@
 """Gets a model from the command line: from a model file, from stated settings, or by tuning."""
 
 import codecs
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -156,6 +157,8 @@ def _fit(path: str, options: Options, *, tune: bool, assess: bool, as_text: bool
             "or use knnreg tune."
         )
     if not split(options.target):
+        if path.lower().endswith(".knn"):
+            os.stat(path)  # a model file that is not there is the likelier fault
         raise SettingError("Name the column to predict with --target.")
     if metrics := {"mahalanobis", "seuclidean"} & {name.lower() for name in split(options.metric)}:
         raise SettingError(
@@ -397,10 +400,10 @@ def run_tuning(file: TrainingFile, plan: "Plan", options: Options, *, assess: bo
     return tuned
 
 
-def roles_in_words(schema: Schema, labels: list[str]) -> str:
+def roles_in_words(schema: Schema, labels: list[str], unweighted: Sequence[str]) -> str:
     titles = [schema.title(j) for j in range(len(schema))]
     groups = {
-        "predictors": titles,
+        "predictors": [title for title in titles if title not in unweighted],
         "categories": [
             title
             for title, each in zip(titles, schema.columns, strict=True)
@@ -419,7 +422,7 @@ def announce(fitted: Fitted, ks: list[int] | None = None, *, swamping: bool = Tr
     """The settings line, and whatever else was decided about the table."""
     model, file, schema = fitted.model, fitted.file, fitted.model.data.schema
     line = ("chose " if fitted.tuned and file else "") + words.describe(model, ks)
-    line += roles_in_words(schema, file.labels if file else [])
+    line += roles_in_words(schema, file.labels if file else [], file.unweighted if file else [])
     if file and len(file.rows) < len(file.sheet):
         line += (
             f"; left out {counted(len(file.sheet) - len(file.rows), 'row')} with no "

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from knnreg.arrays import Floats
+from knnreg.arrays import Floats, Ints
 from knnreg.cli import terminal
 from knnreg.cli.fitting import Fitted, encoding_of
 from knnreg.cli.options import Options, split
@@ -18,7 +18,9 @@ from knnreg.io.query_file import titles
 from knnreg.io.reading import read_sheet
 from knnreg.io.sheet import Sheet, Wanted, find_name
 from knnreg.model import Model
+from knnreg.tables.columns import NUMBERS
 from knnreg.tables.dataset import Dataset, Examples, read_dataset, read_weights
+from knnreg.tables.hashing import row_hashes
 from knnreg.tables.table import Table
 from knnreg.tuning.tuner import SET_ASIDE
 from knnreg.tuning.updating import changed, updated
@@ -79,6 +81,9 @@ def _own_groups(fitted: Fitted, by: str) -> Groups:
     if (name := find_name(by, titles(data.schema), "the model")) is not None:
         place = titles(data.schema).index(name)
         return groups_of(data.schema.columns[place], data.values[:, place])
+    targets = [data.target_name(j) for j in range(len(data.targets))]
+    if (name := find_name(by, targets, "the model")) is not None:
+        return groups_of(NUMBERS, data.targets[targets.index(name)])
     if file is None:
         raise SettingError(f"--by names {quoted(by)}, which is not among the model's predictors.")
     return groups_of_cells(_column(fitted, file.sheet, by).take(file.rows))
@@ -90,6 +95,10 @@ def update(fitted: Fitted, path: str | None, drop: list[str], options: Options) 
     dropped = model.excluded(drop or None)
     if path is not None:
         new, name_row = _new_rows(fitted, path, options)
+        if fitted.roles(options)["id"]:
+            _refuse_repeats(model.data, new, dropped, name_row)
+    if (last := _last_number(fitted)) is not None:  # so that a dropped row's is never given again
+        fitted = replace(fitted, parameters=fitted.parameters | {"last_number": last})
     added, gone = 0 if new is None else len(new), 0 if dropped is None else len(dropped)
     if fitted.tuned is None:
         fitted = replace(fitted, model=Model.fit(changed(model, new, dropped), model.settings))
@@ -113,6 +122,30 @@ def _new_rows(fitted: Fitted, path: str, options: Options) -> tuple[Dataset, Nam
     if new.labels is None and data.labels is not None:
         if label := fitted.roles(options)["id"]:
             raise DataError(f"{sheet.source} has no column {quoted(label)}, which labels the rows.")
-        if data.labels.dtype.kind in "iu":
-            new = replace(new, labels=data.labels.max() + 1 + rows)
+        if (last := _last_number(fitted)) is not None:
+            new = replace(new, labels=last + 1 + rows)
     return new, examples.X.row
+
+
+def _last_number(fitted: Fitted) -> int | None:
+    """The highest that a row has ever had, if the rows are known by number."""
+    labels, saved = fitted.model.data.labels, fitted.parameters.get("last_number")
+    if labels is None or labels.dtype.kind not in "iu":
+        return None
+    return max(int(labels.max()), saved if isinstance(saved, int) else 0)
+
+
+def _refuse_repeats(data: Dataset, new: Dataset, dropped: Ints | None, name_row: NameRow) -> None:
+    """An id may come again, as for a house sold twice, but not with all the same cells."""
+    if data.labels is None or new.labels is None:
+        return
+
+    def identities(rows: Dataset) -> list[tuple[str, int]]:
+        hashes = row_hashes(np.hstack([rows.values, rows.targets.T])).tolist()
+        return [*zip(map(str, np.asarray(rows.labels).tolist()), hashes, strict=True)]
+
+    staying = np.setdiff1d(np.arange(len(data)), [] if dropped is None else dropped)
+    known = set(identities(data.take(staying)))
+    for row, identity in enumerate(identities(new)):
+        if identity in known:
+            raise DataError(f"{name_row(row)}: {quoted(identity[0])} is in the model already.")

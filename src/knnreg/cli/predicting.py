@@ -21,6 +21,7 @@ from knnreg.io.sheet import Sheet, Wanted
 from knnreg.io.writing import Results, write_file, write_stream
 from knnreg.model import Ask, Model
 from knnreg.neighbors.answers import Answers
+from knnreg.neighbors.index import LocalIndex
 from knnreg.neighbors.nearest import with_surroundings
 from knnreg.neighbors.queries import Queries
 from knnreg.neighbors.retrieval import Progress
@@ -47,7 +48,10 @@ def query_sheets(
                 "value plays no part. To predict from it, name it in --columns."
             )
     else:
-        batch = max(1024, BATCH_CELLS // len(schema)) if batches else None
+        cells = len(schema)
+        if not isinstance(fitted.model.index, LocalIndex):  # a batch travels with its neighbors
+            cells *= 1 + fitted.model.settings.rows_needed // 16
+        batch = max(1024, BATCH_CELLS // cells) if batches else None
         wanted = Wanted(titles(schema), options.query_sheet, batch, queries=True)
         sheets = read_sheets(path or "", wanted._replace(encoding=encoding_of(options)))
     rows = 0

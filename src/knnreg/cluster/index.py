@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import dask
 import numpy as np
@@ -12,43 +11,35 @@ from dask.delayed import Delayed
 
 from knnreg.arrays import Array, Flags, Floats, Ints
 from knnreg.caching import cached
+from knnreg.cluster.partitions import Partitions, gathered
 from knnreg.cluster.scheduling import (
     SHARD,
     VISIT,
-    KeepShardsHome,
     current_client,
     named,
     shared,
     spread_out,
 )
 from knnreg.cluster.shard import Found, Shard, Tour, cutoffs, merged
-from knnreg.cluster.statistics import ShardedSummary, merge_schemas, recoded
+from knnreg.cluster.statistics import ShardedSummary
 from knnreg.distance.column_weights import column_weights
-from knnreg.distance.conditions import Conditions
 from knnreg.distance.encoder import Encoder, training_row
+from knnreg.distance.lens import Lens
+from knnreg.distance.meridian import Meridian
+from knnreg.distance.metrics import DistanceSettings
 from knnreg.distance.placement import Placement, plan_placement
 from knnreg.distance.space import geometry_of
 from knnreg.distance.summary import ArraySummary
-from knnreg.errors import DataError, SettingError, quoted
 from knnreg.neighbors.answers import Answers
 from knnreg.neighbors.index import LocalIndex, NeighborIndex
 from knnreg.neighbors.nearby import Batch, Nearby, Question
 from knnreg.neighbors.queries import NO_RULE, Queries, Rule
 from knnreg.neighbors.retrieval import Progress
 from knnreg.settings import Settings
-from knnreg.tables.dataset import Dataset, join
+from knnreg.tables.dataset import Dataset
 from knnreg.tables.schema import ALL
 
 SAMPLE = 2000  # rows, among which a query finds a first limit on its neighbors' distance
-
-
-class Outline(NamedTuple):
-    """What the client knows of a partition."""
-
-    first: Dataset  # its first row
-    rows: int
-    total: float
-    lowest: Floats
 
 
 @dataclass
@@ -64,33 +55,23 @@ class ShardedIndex(NeighborIndex):
         self.summary = ShardedSummary(self.shards, Shard.summary)
 
     @classmethod
-    def build(cls, parts: Sequence[Delayed], settings: Settings) -> "ShardedIndex":
-        """Each part gives a `Dataset` with a schema of its own, or None if it has no rows."""
-        if settings.recipe is None or settings.learns or settings.algorithm == "hnsw":
-            raise SettingError(
-                "A sharded model needs an exact search, no adjustment, and a metric that the trees "
-                f"support; got algorithm={quoted(settings.algorithm)}, "
-                f"adjust={settings.adjust!r} and metric={quoted(settings.metric)}."
-            )
-        if client := current_client():
-            client.register_plugin(KeepShardsHome())
-        stated = shared(settings)
-        parts = dask.persist(*(dask.delayed(_kept)(part, stated) for part in parts))
-        outlines = dask.compute(*map(dask.delayed(_outline), parts))
-        parts = [part for part, outline in zip(parts, outlines, strict=True) if outline]
-        outlines = [outline for outline in outlines if outline]
-        if not any(outline.total for outline in outlines):
-            raise DataError("There are no rows in X: every partition is empty, or has no weight.")
-        schema = merge_schemas([outline.first.schema for outline in outlines])
-        Conditions.of(schema, settings)  # refuses here what every worker would
-        first, common = recoded(outlines[0].first, schema), shared(schema)
-        parts = dask.persist(*(dask.delayed(recoded)(part, common) for part in parts))
-        placement = plan_placement(schema, settings, column_weights(schema, settings), first.values)
-        summary = ShardedSummary(parts, partial(_coordinates, placement))
-        geometry = geometry_of(schema, settings, placement, summary)
-        encoder = Encoder(schema, settings, geometry=geometry.detached(gaps=settings.reading.gaps))
+    def build(
+        cls,
+        table: Partitions,
+        settings: Settings,
+        lens: Lens | None = None,
+        meridian: Meridian | None = None,
+    ) -> "ShardedIndex":
+        parts, outlines, schema = table.parts, table.outlines, table.first.schema
+        plain: DistanceSettings
+        seen, plain, first = schema, settings, table.first.values
+        if lens is not None:
+            seen, plain, first = lens.seen_schema, lens.settings(settings), lens.view(first)
+        placement = plan_placement(seen, plain, column_weights(seen, plain), first)
+        summary = ShardedSummary(parts, partial(_coordinates, placement, lens))
+        geometry = geometry_of(seen, plain, placement, summary).detached(gaps=settings.reading.gaps)
+        encoder, starts = Encoder(schema, settings, False, geometry, lens, meridian), table.starts
         fixed = shared(encoder), settings.algorithm, settings.n_jobs or 1  # a task has one thread
-        starts = np.cumsum([0, *(outline.rows for outline in outlines)]).tolist()
         used = [i for i, outline in enumerate(outlines) if outline.total]
         shards = spread_out(
             [dask.delayed(Shard.fit)(parts[i], *fixed, starts[i], **named(SHARD)) for i in used],
@@ -98,8 +79,6 @@ class ShardedIndex(NeighborIndex):
             [outlines[i].rows for i in used],
         )
         rows, _ = _sample(shards, SAMPLE / starts[-1], 0)
-        if not len(rows):
-            raise DataError("exposure is zero in every row. Some row needs weight.")
         sample = LocalIndex.build(rows, encoder, encoder.points(rows.values))
         lowest = np.min([outline.lowest for outline in outlines], axis=0)
         return cls(shards, sample, starts[-1], sum(outline.total for outline in outlines), lowest)
@@ -150,23 +129,13 @@ class ShardedIndex(NeighborIndex):
         return results
 
 
-def _kept(data: Dataset | None, settings: Settings) -> Dataset | None:
-    return None if data is None else settings.kept(data)
-
-
-def _outline(data: Dataset | None) -> Outline | None:
-    if data is None:
-        return None
-    return Outline(data.take(np.arange(1)), len(data), data.total, data.targets.min(axis=1))
-
-
-def _coordinates(placement: Placement, data: Dataset) -> ArraySummary:
-    return ArraySummary(placement.coordinates(data.values, training_row), data.counts)
+def _coordinates(placement: Placement, lens: Lens | None, data: Dataset) -> ArraySummary:
+    values = data.values if lens is None else lens.view(data.values)
+    return ArraySummary(placement.coordinates(values, training_row), data.counts)
 
 
 def _sample(shards: Sequence[Delayed], share: float, seed: int) -> tuple[Dataset, Ints]:
-    samples = dask.compute(*(dask.delayed(Shard.sample)(shard, share, seed) for shard in shards))
-    return join([data for data, _ in samples]), np.concatenate([rows for _, rows in samples])
+    return gathered([dask.delayed(Shard.sample)(shard, share, seed) for shard in shards])
 
 
 def _set_out(sample: LocalIndex, queries: Queries, question: Question) -> Tour:

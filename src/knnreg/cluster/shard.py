@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from knnreg.arrays import Array, Flags, Floats, Ints
+from knnreg.cluster.partitions import sample_of
 from knnreg.distance.encoder import Encoder, training_row
 from knnreg.distance.minkowski import CATEGORY, NUMBER, Pair, distance
 from knnreg.distance.rounding import Tolerance, absolute_tolerance, reach, relative_tolerance
@@ -85,9 +86,7 @@ class Shard:
         return rows + self.rows.start, found
 
     def sample(self, share: float, seed: int) -> tuple[Dataset, Ints]:
-        data, random = self.index.data, np.random.default_rng([seed, self.rows.start])
-        rows = data.sample(int(np.ceil(share * len(data))), random, quick=True)
-        return data.take(rows), rows + self.rows.start
+        return sample_of(self.index.data, self.rows.start, share, seed)
 
     def visit(self, tour: Tour, best: Found | None) -> Found | None:
         limits = tour.limits

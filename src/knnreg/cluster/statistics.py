@@ -1,7 +1,6 @@
 """One schema and one geometry for all the partitions, from figures that each one reports."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import dask
@@ -18,43 +17,8 @@ from knnreg.distance.summary import (
     merge_moments,
     quantile_places,
 )
-from knnreg.errors import DataError
-from knnreg.tables.columns import Column
-from knnreg.tables.dataset import Dataset
-from knnreg.tables.schema import Schema
 
 SIGN = np.uint64(1 << 63)
-
-
-def merge_schemas(schemas: Sequence[Schema]) -> Schema:
-    if len({(schema.names, len(schema)) for schema in schemas}) > 1:
-        raise DataError("The partitions do not all have the same columns, in the same order.")
-    columns = []
-    for j, each in enumerate(zip(*(schema.columns for schema in schemas), strict=True)):
-        filled = [column for column in each if column.kind != "empty"] or [each[0]]
-        kinds = {column.kind for column in filled}
-        kind = "number" if kinds == {"number", "boolean"} else filled[0].kind
-        ranked_alike = kind != "ordered" or len({column.levels for column in filled}) == 1
-        if (len(kinds) > 1 and kinds != {"number", "boolean"}) or not ranked_alike:
-            raise DataError(
-                f"The partitions disagree on what {schemas[0].label(j)} holds. Give it one type."
-            )
-        levels = dict.fromkeys(level for column in filled for level in column.levels)
-        columns.append(Column(kind, tuple(levels), min(column.origin for column in filled)))
-    return Schema(schemas[0].names, tuple(columns))
-
-
-def recoded(data: Dataset, schema: Schema) -> Dataset:
-    """The same rows under a schema that has all the partitions' levels and their earliest times."""
-    values = data.values
-    for j, (own, common) in enumerate(zip(data.schema.columns, schema.columns, strict=True)):
-        if own.kind != "empty" and (own.levels != common.levels or own.origin != common.origin):
-            values = values.copy() if values is data.values else values
-            if own.levels:
-                codes = np.append(common.encode(np.fromiter(own.levels, object)), np.nan)
-                values[:, j] = codes[np.nan_to_num(values[:, j], nan=-1).astype(np.intp)]
-            values[:, j] += own.origin - common.origin
-    return replace(data, schema=schema, values=values)
 
 
 Summarize = Callable[[Any], ArraySummary]  # of one partition

@@ -19,6 +19,7 @@ from knnreg.errors import DataError, NameRow, SettingError
 from knnreg.tables.schema import Schema
 from knnreg.tables.times import DAY, TIME_KINDS
 
+BLOCK = 1 << 16  # cells whose leave-one-out figures are worked out at once
 MAX_FACTOR_ERROR = 2.0**-20
 NO_BLANKS = np.empty((0, 1))
 
@@ -82,18 +83,21 @@ class Geometry:
         queries = QueryPoints(self.select(coordinates[rows]), self.metric.factors[None])
         if not len(self.used) or not (self.scale or self._any_gappy):
             return queries
-        each = [SummaryWithoutEach(coordinates[:, j].copy(), counts, rows) for j in self.used]
+        step = max(1, BLOCK // len(coordinates))
+        blocks = [self.used[start : start + step] for start in range(0, len(self.used), step)]
+        each = [SummaryWithoutEach(coordinates.take(b, axis=1), counts, rows) for b in blocks]
         if self._any_gappy:
             blanks = self._blanks(
-                queries.points, lambda: np.stack([summary.moments[1:] for summary in each], axis=-1)
+                queries.points,
+                lambda: np.concatenate([summary.moments[1:] for summary in each], axis=-1),
             )
             queries = queries._replace(blanks=blanks)
         if self.scale:
-            fixed, keep = self.fixed_spreads[self.used], self.recipe.shared
+            fixed, keep = [self.fixed_spreads[block] for block in blocks], self.recipe.shared
             sizes = [
                 _spreads(self.scale, *pair, keep).sizes for pair in zip(each, fixed, strict=True)
             ]
-            spreads = _pool_sphere(np.stack(sizes, axis=1), self._sphere)
+            spreads = _pool_sphere(np.hstack(sizes), self._sphere)
             factors = _factors(self.weights[self.used], spreads, self.metric.p)
             queries = queries._replace(factors=factors, own_factors=True)
         return queries

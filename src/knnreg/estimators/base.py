@@ -20,8 +20,9 @@ from knnreg.model import Ask, Model
 from knnreg.neighbors.nearest import k_nearest, with_surroundings
 from knnreg.prediction.comparables import Comparables
 from knnreg.settings import Settings, check_k, is_whole, listed_ks
-from knnreg.tables.dataset import Dataset, Examples, join, read_dataset
+from knnreg.tables.dataset import Dataset, Examples, read_dataset
 from knnreg.tables.pairing import check_row_order
+from knnreg.tables.recoding import join_recoded, with_few_levels
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -77,7 +78,9 @@ class NeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # ty
         model = self._fitted()
         excluded = model.excluded(exclude)
         if not hasattr(X, "__dask_graph__"):
-            return model.answer(model.queries(X).excluding(excluded), ask).required()[0]
+            answers = model.answer(model.queries(X).excluding(excluded), ask)
+            # Under `time` the earliest row never has an answer, which is no error of the user's.
+            return (answers.arrays if X is None and model.settings.ruled else answers.required())[0]
         from knnreg.cluster.lazy import over_collection
 
         names = [model.data.target_name(j) for j in range(len(model.data.targets))]
@@ -203,7 +206,7 @@ class StatedRegressor(NeighborsRegressor):
         model = self._model
         examples = Examples(X, y, sample_weight, exposure)
         last = (self._waiting or [model.data])[-1]
-        part = read_dataset(examples, model.settings.reading, last)
+        part = read_dataset(examples, model.settings.reading, with_few_levels(last))
         model.index.encoder.points(part.values)  # raises now what a later fit would
         self._waiting.append(part)  # they are joined when first needed, and only once
         self.n_samples_fit_ += len(part)
@@ -214,7 +217,7 @@ class StatedRegressor(NeighborsRegressor):
         if model.index.size < self.n_samples_fit_:
             waiting = self._waiting
             if waiting:  # unless another thread has just joined them
-                self._adopt(Model.fit(join([model.data, *waiting]), model.settings))
+                self._adopt(Model.fit(join_recoded([model.data, *waiting]), model.settings))
             model = self._model
         changes = {name: getattr(self, name) for name in self._CHANGEABLE}
         if changes["weights"] is None:
@@ -235,7 +238,8 @@ class KNearestMixin:
     def predict(self, X: Any, *, exclude: Any = None) -> Floats:
         """One prediction for each row of X. Data frames are matched by column name.
 
-        Their other columns are ignored. With X=None, each training row is predicted without itself.
+        Their other columns are ignored. With X=None, each training row is predicted without itself,
+        and is NaN if it has no row that passes the rules.
         A Dask collection gives a lazy result, partitioned as it is. The training rows whose labels
         (or, if they have none, positions) are in `exclude` are nobody's neighbor.
         """

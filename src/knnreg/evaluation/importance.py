@@ -12,6 +12,7 @@ from knnreg.tables.schema import ALL
 from knnreg.tables.table import is_sparse
 
 FEWEST_ROWS, ROWS, PREDICTIONS = 20, 1000, 30_000
+CELLS = 1 << 22  # of all the scrambled rows
 MOST_COLUMNS = 100  # those with the largest shares of the distance
 NEARLY_ALL, SAMPLE = 0.98, 5000  # of the target's variance; and the rows that is measured on
 
@@ -29,10 +30,11 @@ def importances(
     if encoder.sparse or encoder.reading.distances or queries.size < FEWEST_ROWS:
         return []
     fields, shares = encoder.fields, encoder.shares(model.data.thinned(2000))
-    columns = sorted(fields.columns, key=lambda j: -shares[j])[:MOST_COLUMNS]
+    most = int(np.clip(CELLS // len(shares) // 50, 10, MOST_COLUMNS))
+    columns = sorted(fields.columns, key=lambda j: -shares[j])[:most]
     if len(columns) < 2:
         return []
-    size = min(ROWS, PREDICTIONS // len(columns))
+    size = max(min(ROWS, min(PREDICTIONS, CELLS // len(shares)) // len(columns)), FEWEST_ROWS)
     rows = np.sort(random.choice(_candidates(model, queries, size), size, replace=False))
     some = queries.take(rows)
     values = some.values(ALL)
@@ -61,7 +63,8 @@ def _candidates(model: Model, queries: Queries, size: int) -> Ints:
     rows = np.arange(queries.size)
     if queries.rule.own is not None and model.adjuster is not None:
         folds = model.refits.folds[queries.rule.own]
-        enough = min(size, len(rows) // 2 if model.refits.forward else len(rows))
+        few_folds = model.refits.forward or len(model.data.schema) > MOST_COLUMNS
+        enough = min(size, max(len(rows) // 2, FEWEST_ROWS) if few_folds else len(rows))
         rows = rows[folds >= np.sort(folds)[-enough]]
     return np.tile(rows, -(-size // len(rows)))
 

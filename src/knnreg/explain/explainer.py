@@ -12,7 +12,7 @@ import numpy as np
 
 from knnreg.arrays import Floats, Ints
 from knnreg.distance.fields import Fields
-from knnreg.errors import DataError, SettingError
+from knnreg.errors import DataError, QueryError, SettingError
 from knnreg.explain import words
 from knnreg.explain.adjustments import by_column
 from knnreg.explain.checks import checks_of, positions_of
@@ -81,8 +81,11 @@ def explain_left_out(model: Model, rows: Ints, request: Request) -> Working:
         queries = Queries.of(data.values[rows], queries.name_row)
         if excluded is not None:
             queries = queries.excluding(np.flatnonzero(np.isin(others, excluded)))
-    working = explain_query(without, Profile(without.index), queries, request)
     label = str(row if data.labels is None else data.labels[row])
+    try:
+        working = explain_query(without, Profile(without.index), queries, request)
+    except QueryError as error:
+        raise error.in_command(lambda _: f"row {label}", "row {}".format) from None
     actual = float(data.targets[data.target_place(request.target), row])
     return replace(working, interval=interval, left_out=(label, actual))
 
@@ -218,7 +221,7 @@ def _step(model: Model, nearby: Nearby, weighting: Weighting, target: int) -> St
     if model.adjuster is None or comparables.adjusted is None:
         fraction = _fraction(raw / raw.sum(), adjusted, prediction)
     else:
-        parts = by_column(model.adjuster, target, nearby.batch.values[0], comparables)
+        parts = by_column(model.adjuster.among(nearby), target, nearby.batch.values[0], comparables)
         adjustments = nearby.batch.encoder.fields.pooled(parts)
     if at.contested[0] and at.stop[0] - at.start[0] > 1:
         tie = _tie(model, nearby, weighting, target)

@@ -10,7 +10,7 @@ from knnreg.arrays import Floats
 from knnreg.errors import DataError, listing, quoted
 from knnreg.io.conventions import Conventions
 from knnreg.io.interpret import interpret
-from knnreg.io.query_file import read_queries
+from knnreg.io.query_file import read_queries, titles
 from knnreg.io.sheet import Sheet
 from knnreg.io.totals import refuse_totals
 from knnreg.io.writing import flat
@@ -41,6 +41,9 @@ def read_known(
     if lacking := [quoted(name) for name in extras.targets if sheet.find(name) is None]:
         raise DataError(f"{sheet.source} has no column {listing(lacking)}, which is the target.")
     X = read_queries(sheet, schema, conventions)
+    for title, column, cells in zip(titles(schema), schema.columns, X.columns, strict=True):
+        if column.kind == "number":
+            conventions.gap_codes.refuse_unstated(sheet, sheet.require(title), cells)
     if label := extras.label and sheet.find(extras.label):
         X = replace(X, labels=flat(sheet.original[label]).cast(pl.String).fill_null("").to_numpy())
 

@@ -32,6 +32,7 @@ from knnreg.tables.schema import ALL
 Piece = TypeVar("Piece")
 
 RADIUS_GUESS = 64  # points within a radius, for sizing the first chunk
+CROWD = 400  # rows at one point
 FIRST = np.zeros(1, np.intp)
 
 
@@ -149,7 +150,7 @@ class LocalIndex(NeighborIndex):
 
     def left_out(self, size: int, seed: int, *, quick: bool = False) -> tuple[Dataset, Queries]:
         rows = self.data.sample(size, np.random.default_rng(seed), quick=quick)
-        return self.data.take(rows), self.leaving_out(rows)
+        return self.data.take(rows), self.leaving_out(rows)._replace(rough=True)
 
     def leaving_out(self, rows: Ints) -> Queries:
         values, counts = self.data.values, self.data.counts
@@ -167,6 +168,8 @@ class LocalIndex(NeighborIndex):
         n_jobs: int | None = None,
         progress: Progress | None = None,
     ) -> Answers:
+        if queries.rough and question.search.singly and self.training.duplicates is not None:
+            return self._map_roughly(queries, question, n_jobs)
         queries = queries.under(self.encoder.conditions)
         rule, question = queries.rule, question.under(queries.rule)
         index = self if rule.excluded is None else self._without(rule.excluded)
@@ -188,6 +191,18 @@ class LocalIndex(NeighborIndex):
         work = Retrieval(self.encoder, training, queries, question, answers, progress)
         job = Job(queries.size, k, work.answer, work.sample, n_jobs, search.spare, rule.narrows)
         index.searcher.run(job)
+        return answers
+
+    def _map_roughly(self, queries: Queries, question: Question, n_jobs: int | None) -> Answers:
+        """Queries that leave nothing out are equal, and so are answered once."""
+        assert queries.rule.own is not None
+        crowded = self.training.twins(queries.rule.own) >= CROWD
+        answers = Answers.blank(queries.size, question)
+        for places in filter(len, [np.flatnonzero(crowded), np.flatnonzero(~crowded)]):
+            some = queries.take(places)._replace(rough=False)
+            if crowded[places[0]]:
+                some = some._replace(rule=some.rule._replace(own=None, own_counts=None))
+            answers.include(self.map(some, question, n_jobs), places)
         return answers
 
     def _without(self, excluded: Ints) -> "LocalIndex":

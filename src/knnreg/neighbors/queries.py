@@ -82,6 +82,7 @@ class Queries(NamedTuple):
     rule: Rule = NO_RULE
     points: QueryPoints | None = None  # if they are not to be made from the values
     altered: bool = False  # they differ from the training rows that they leave out
+    rough: bool = False  # a row with hundreds of twins need not be left out, which changes little
 
     def under(self, conditions: Conditions | None) -> "Queries":
         """An index adds its model's conditions to every query, so that none can miss them."""
@@ -95,7 +96,7 @@ class Queries(NamedTuple):
     def take(self, places: Ints) -> "Queries":
         values, name_row = self.values(ALL)[places], self.name_row
         some = Queries.of(values, lambda i: name_row(int(places[i])), self.rule.of(places))
-        return some._replace(altered=self.altered)
+        return some._replace(altered=self.altered, rough=self.rough)
 
     @classmethod
     def of(cls, values: Any, name_row: NameRow = query_row, rule: Rule = NO_RULE) -> "Queries":

@@ -73,6 +73,11 @@ class TrainingRows:
             points = replace(points, ids=np.where(at_own, len(self.point_counts) + own, points.ids))
         return Nearby(_counting(points, groups.rows.counts), *groups, batch)
 
+    def twins(self, rows: Ints) -> Floats:
+        """How many rows are at the point of each."""
+        assert self.duplicates is not None
+        return self.duplicates.counts.take(self._point_of_each_row.take(rows))
+
     @cached
     def _point_of_each_row(self) -> Ints:
         assert self.duplicates is not None

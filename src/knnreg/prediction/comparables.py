@@ -59,7 +59,7 @@ def compare(
     adjusts: Callable[[Weighting], Sequence[Adjust]] | None = None,
 ) -> Iterator[Comparables]:
     """For each weighting, each of its `adjusts` (by default the adjuster's own) and each target."""
-    differences = None if adjuster is None else Differences(adjuster, nearby)
+    differences = None if adjuster is None else Differences(adjuster.among(nearby), nearby)
     for weighting in weightings:
         (neighbors, weights), median = weigh(nearby, weighting), weighting.statistic == "median"
         if adjuster is None or differences is None:

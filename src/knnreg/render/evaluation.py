@@ -89,9 +89,10 @@ class Evaluation(Printable, Evaluated):
         ]
         if self.coverage is not None:
             level = words.level(self.level)
-            blocks.append(
-                Paragraph(f'"Covered" is the share that lie within their {level} interval.')
-            )
+            note = f'"Covered" is the share that lie within their {level} interval.'
+            if self.method != "test":
+                note += " Intervals are calibrated on the whole table, so this is no test of them."
+            blocks.append(Paragraph(note))
         if self.by:
             shown = dict(list(self.by.items())[:MOST_GROUPS])
             blocks += [Heading("By group"), *self._grids("group", shown)]

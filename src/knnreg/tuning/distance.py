@@ -12,6 +12,7 @@ import numpy as np
 
 from knnreg.adjustment.adjuster import Differences
 from knnreg.adjustment.learned import Learned
+from knnreg.adjustment.shortlist import MOST_COLUMNS
 from knnreg.arrays import Array, Flags, Floats, Ints
 from knnreg.distance.minkowski import Pair, gap
 from knnreg.distance.space import QueryPoints
@@ -126,6 +127,8 @@ class _Reference:
             spread = trend.link.forward(targets[rows]).std() or 1
             effects += np.minimum(trend.effects(data.values[rows]).std(axis=0) / spread, 1)
         sizes = np.append(effects, len(data.targets)) / max(np.max(effects), 0.05) + 0.1
+        if len(data.schema) > MOST_COLUMNS:  # the trend has passed over the unpromising ones
+            sizes[:-1] *= [len(term.knots) > 0 for term in trend.terms]
         start = np.concatenate([sizes[:-1], sizes / 2])
         return np.where(np.isin(np.arange(len(start)), self.slots), start, 0)
 

@@ -148,7 +148,7 @@ class Fold:
     def queries(self, model: Model) -> Queries:
         if self.own is None:
             return Queries.of(self.test.values)
-        return model.index.leaving_out(self.own)
+        return model.index.leaving_out(self.own)._replace(rough=True)
 
     def sample(self, share: float, random: np.random.Generator) -> "Fold":
         """With only some of the test rows, none of which is without weight."""

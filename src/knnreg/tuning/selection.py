@@ -90,6 +90,8 @@ def select(
     _require_rows(len(data))
     selector, random = _Selector(plan), np.random.default_rng(plan.seed)
     whole_folds = make_folds(data, splits, distances=plan.reading().distances)
+    if plan.learn and plan.base.time is not None:
+        whole_folds = _large_enough(whole_folds)
     pairs = zip(whole_folds, sampled(whole_folds, plan.queries, random), strict=True)
     kept, folds = zip(*(pair for pair in pairs if len(pair[1].test)), strict=True)
     for settings in plan.geometries():
@@ -122,6 +124,15 @@ def select(
         selector.results,
         selector.best(),
     )
+
+
+def _large_enough(folds: list[Fold]) -> list[Fold]:
+    """The earliest forward folds may be too small to learn from, and must not stop the rest."""
+    for rows, needed in ((FEWEST_FOR_SURFACES, len(folds) / 2), (FEWEST_TO_LEARN, 1)):
+        large = [fold for fold in folds if len(fold.train) >= rows]
+        if len(large) >= needed:
+            return large
+    return folds
 
 
 def select_k(index: NeighborIndex, plan: Plan) -> Selection:

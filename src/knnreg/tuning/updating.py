@@ -10,7 +10,7 @@ from knnreg.errors import DataError
 from knnreg.intervals.conformal import Calibration
 from knnreg.intervals.widths import PREDICTION
 from knnreg.model import Model
-from knnreg.settings import check_k
+from knnreg.segments import FULL
 from knnreg.tables.dataset import Dataset, join
 from knnreg.tables.hashing import row_hashes
 from knnreg.tables.table import is_sparse
@@ -26,6 +26,8 @@ def changed(model: Model, new: Dataset | None, dropped: Ints | None) -> Dataset:
         raise DataError("Precomputed distances cannot be updated. Fit them again.")
     if new is not None:
         model.index.encoder.points(new.values)  # so that an error counts among the new rows
+        if data.exposure is not None and new.exposure is None:
+            raise DataError("The model's rows have an exposure, so the new rows need one too.")
     if dropped is not None:
         labels = np.arange(len(data)) if data.labels is None else data.labels
         data = replace(data, labels=labels, positions=None)
@@ -33,8 +35,11 @@ def changed(model: Model, new: Dataset | None, dropped: Ints | None) -> Dataset:
     data = data if new is None else join([data, new])
     if not len(data):
         raise DataError("Every row would be dropped.")
-    if model.settings.radius is None:
-        check_k(model.settings.n_neighbors, len(data), model.settings.kept(data).total)
+    k, total = model.settings.n_neighbors, model.settings.kept(data).total
+    if model.settings.radius is None and total < k * FULL:
+        raise DataError(
+            f"The model takes {k:,} neighbors, and {total:g} would be left. Fit afresh."
+        )
     return data
 
 
