@@ -32,7 +32,7 @@ def paths_for(p):
 def forced(path):
     """Yields the `algorithm` to fit with."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(warmup, "trying_kernels", lambda _: nullcontext("numpy" not in path))
+        patch.setattr(warmup, "trying_kernels", lambda *_: nullcontext("numpy" not in path))
         patch.setattr(planner, "FEW", 0)
         if "collapsed" in path:
             patch.setattr(duplicates, "FEWEST_ROWS", 0)

@@ -97,10 +97,11 @@ def test_files_of_format_1_still_open(name):
         assert model.best_score_ == expected["score"]
 
 
-def test_a_file_of_format_2_still_opens():
-    """It has a local surface. It was saved once, and must never be made again."""
-    expected = json.loads((FORMAT_2 / "expected.json").read_text())
-    model, queries = load(FORMAT_2 / "surface.knn"), expected["queries"]
+@pytest.mark.parametrize("name", ["surface", "ruled"])
+def test_a_file_of_format_2_still_opens(name):
+    """One has a local surface, and one rules and a carried trend. Never make them again."""
+    expected = json.loads((FORMAT_2 / "expected.json").read_text())[name]
+    model, queries = load(FORMAT_2 / f"{name}.knn"), expected["queries"]
     np.testing.assert_allclose(model.predict(queries), expected["predictions"], rtol=1e-9)
     np.testing.assert_allclose(model.predict_interval(queries), expected["intervals"], rtol=1e-8)
     assert model.best_score_ == expected["score"]

@@ -103,7 +103,8 @@ def update(fitted: Fitted, path: str | None, drop: list[str], options: Options) 
     if fitted.tuned is None:
         fitted = replace(fitted, model=Model.fit(changed(model, new, dropped), model.settings))
     else:
-        tuned = updated(fitted.tuned, new, dropped)
+        with terminal.progress("Updating", 1):
+            tuned = updated(fitted.tuned, new, dropped)
         fitted = replace(fitted, model=tuned.model, tuned=tuned)
         for row in tuned.set_aside:
             terminal.say(f"warning: {name_row(row - model.index.size + gone)}: {SET_ASIDE}.")

@@ -258,7 +258,8 @@ def tune(
     if (tuned := fitted.tuned) is None:
         raise SettingError(f"{table} holds a model with stated settings. Tune its table instead.")
     fitting.announce(fitted, swamping=False)
-    importances = own_importances(tuned.model)
+    with terminal.progress("Scrambling each column", 1):
+        importances = own_importances(tuned.model)
     if plot:
         showing.draw_tuning(fitted, importances, plot)
     record = tuning_record(tuned, importances)
@@ -368,6 +369,7 @@ def evaluate(
         terminal.progress("Evaluating", rows.queries.size) as advance,
     ):
         result = Evaluation(**vars(evaluated(fitted.model, rows, interval, ks, target, advance)))
+        _ = result.importance  # while the bar still shows
     if plot:
         showing.draw_evaluation(result, plot)
     showing.deliver_document(

@@ -29,7 +29,8 @@ def report(
     fitted: Fitted, queries: Iterator[tuple[Sheet, Table]], request: Request, label: str | None
 ) -> str:
     model, tuned, sheets = fitted.model, fitted.tuned, _within_limit(queries)
-    importances = own_importances(model)
+    with terminal.progress("Scrambling each column", 1):
+        importances = own_importances(model)
     gathered = QueryData(model, fitted.profile, [each.name for each in importances])
     with terminal.progress("Explaining", sum(len(sheet) for sheet, _ in sheets)) as advance:
         for sheet, table in sheets:

@@ -1,5 +1,6 @@
 """Picks a search for each job, and builds its index when it is first needed."""
 
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from knnreg.arrays import Floats
@@ -21,6 +22,7 @@ ALGORITHMS = ("auto", *TREES, "brute", "hnsw")
 
 FEW = 64  # queries; scanning for this many costs less than sorting the points into a tree
 WINDOWS = 64  # of queries, to which slabs are suited
+SMALL = 40_000  # cells
 TRIAL = 16  # queries that try both methods
 
 
@@ -47,7 +49,7 @@ class Planner:
             self.space.points.shape[1],
             estimated_seconds(self.space, job.size, job.k),
         )
-        with warmup.trying_kernels(seconds) as worth_trying:
+        with warmup.trying_kernels(seconds, self.space.metric.p) as worth_trying:
             if worth_trying:
                 return run_job(job, self._compiled(job), self._threads(job), columns)
         threads = thread_count(job.n_jobs) if seconds > 0.2 else 1
@@ -119,6 +121,8 @@ class Planner:
         elif algorithm == "auto" and columns > 4 and job.size >= TRIAL:
             if job.k not in self._methods:
                 trial = job.sample(slice(0, job.size, job.size // TRIAL))
-                self._methods[job.k] = index.better_method(*trial, job.k)
-            method = self._methods[job.k]
+                # On a small table the scan saves less than compiling it would cost.
+                with warmup.if_compiled() if points * columns < SMALL else nullcontext():
+                    self._methods[job.k] = index.better_method(*trial, job.k)
+            method = self._methods.get(job.k, method)
         return tree_search.TreeFinder(space, index, method, job.k)

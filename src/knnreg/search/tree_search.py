@@ -126,6 +126,7 @@ class SharpeningIndex:
         columns, blocks = self.space.points.shape[1], len(index.tree.blocks.used)
         descent = descend(request, visits[::6].copy(), room)[1]
         if descent > blocks * (columns + 3):  # more than a scan that rules nothing out
+            sweep(request, visits[:1].copy(), room)  # so that it is known to be compiled
             return sweep
         descent = descend(request, visits, room)[1]
         if descent < 150 * (columns + 20):

@@ -6,13 +6,14 @@ any kernel that is ready or cached, but still never waits for one to compile.
 """
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 BUDGET = 0.5  # seconds
 
-_spent = 0.0
+_spent: defaultdict[object, float] = defaultdict(float)
 _declining: ContextVar[bool] = ContextVar("declining", default=False)
 _notice: ContextVar[Callable[[], None] | None] = ContextVar("notice", default=None)
 
@@ -22,26 +23,34 @@ class NotCompiledError(Exception):
 
 
 @contextmanager
-def trying_kernels(seconds: float) -> Iterator[bool]:
+def trying_kernels(seconds: float, kind: object = None) -> Iterator[bool]:
     """Whether to try the kernels on a job that NumPy would take this long over.
 
-    If they are only worth it when compiled already, and are not, the block is left early.
+    If they are only worth it when compiled already, and are not, the block is left early. Each
+    `kind` of distance has kernels of its own, and so has to earn them itself.
     """
-    global _spent
-    if _spent + seconds > BUDGET:
-        _spent = 0.0
+    if _spent[kind] + seconds > BUDGET:
+        _spent[kind] = 0.0
         yield True
-    elif "knnreg.search.kernels.jit" in sys.modules:
-        token = _declining.set(True)
-        try:
-            yield True
-        except NotCompiledError:
-            _spent += seconds
-        finally:
-            _declining.reset(token)
-    else:
-        _spent += seconds
+        return
+    _spent[kind] += seconds
+    if "knnreg.search.kernels.jit" not in sys.modules:
         yield False
+        return
+    with if_compiled():
+        yield True
+        _spent[kind] -= seconds  # the kernels did the job
+
+
+@contextmanager
+def if_compiled() -> Iterator[None]:
+    """The block is left at the first kernel that would have to be compiled."""
+    token = _declining.set(True)
+    try:
+        with suppress(NotCompiledError):
+            yield
+    finally:
+        _declining.reset(token)
 
 
 def before_compiling() -> None:
