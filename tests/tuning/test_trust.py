@@ -129,11 +129,11 @@ def test_a_gap_in_a_column_that_acts_only_with_another_widens_the_interval():
 @pytest.mark.parametrize(
     ("rows", "options"),
     [
-        (4000, {}),
+        (700, {"max_queries": 500}),
         (300, {"cv": 3, "cyclic": {"Age": 80}, "column_weights": {"Area": 3}}),
         (300, {"learn": False, "max_queries": 100}),
     ],
-    ids=["default", "folds", "textbook"],
+    ids=["sampled", "folds", "textbook"],
 )
 def test_the_order_of_rows_and_columns_changes_nothing(rows, options):
     random = np.random.default_rng(0)
