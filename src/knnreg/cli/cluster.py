@@ -20,7 +20,7 @@ import polars as pl
 from distributed import Client, KilledWorker, LocalCluster
 
 from knnreg.arrays import Floats, Ints
-from knnreg.cli import fitting, predicting, terminal
+from knnreg.cli import choices, fitting, predicting, terminal
 from knnreg.cli.options import Options
 from knnreg.cluster.index import ShardedIndex
 from knnreg.cluster.lazy import answerer
@@ -157,24 +157,24 @@ def _sharded(files: list[str], path: str, options: Options) -> fitting.Fitted:
     if not pieces:
         raise DataError(f"{path} has no rows.")
     sheet = pieces[0]._replace(rows=min(pieces[0].rows, 10_000)).sheet()
-    conventions, plan = fitting.conventions_of(options), None
+    conventions, plan = choices.conventions_of(options), None
     if options.k:
-        settings = fitting.settings_of(options, sheet)
+        settings = choices.settings_of(options, sheet)
     else:
-        parameters = fitting.tuning_parameters(options, sheet)
+        parameters = choices.tuning_parameters(options, sheet)
         if options.no_learn:
             parameters = {"weights": "uniform", "max_queries": SAMPLED_QUERIES} | parameters
         plan = Plan.of(parameters)
         settings, *others = plan.geometries()
         if others and options.no_learn:
             raise SettingError("Shards have one distance: give one --metric, --p and --scale.")
-    head = read_training(sheet, fitting.roles_of(options, sheet), settings.reading, conventions)
+    head = read_training(sheet, choices.roles_of(options, sheet), settings.reading, conventions)
     roles = replace(
         head.roles,
         columns=[name for name in titles(head.data.schema) if name not in head.unweighted],
         categorical=head.categorical,
     )
-    settings = fitting.for_file(settings, head)
+    settings = choices.for_file(settings, head)
     if plan is not None:
         plan = replace(plan, base=replace(plan.base, column_weights=settings.column_weights))
     if options.exclude and head.label is None:

@@ -1,6 +1,5 @@
 """Gets a model from the command line: from a model file, from stated settings, or by tuning."""
 
-import codecs
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,20 +9,27 @@ from typing import TYPE_CHECKING, Any
 from knnreg.arrays import Ints
 from knnreg.caching import cached
 from knnreg.cli import terminal
-from knnreg.cli.options import Options, assignments, number, read_ks, split
+from knnreg.cli.choices import (
+    column_weights_for,
+    conventions_of,
+    encoding_of,
+    for_file,
+    only_one,
+    roles_of,
+    settings_of,
+    tuning_parameters,
+)
+from knnreg.cli.options import Options, read_ks, split
 from knnreg.errors import DataError, QueryError, SettingError, counted, listing, option_for, quoted
 from knnreg.explain import words
 from knnreg.explain.profile import Profile
 from knnreg.io.container import is_model_file
 from knnreg.io.conventions import Conventions
-from knnreg.io.dates import DATE_ORDERS
-from knnreg.io.gap_codes import GapCodes
-from knnreg.io.notation import DECIMAL_MARKS
 from knnreg.io.reading import read_sheet
-from knnreg.io.sheet import Sheet, Wanted, key
-from knnreg.io.training_file import Roles, TrainingFile, read_training
+from knnreg.io.sheet import Wanted, key
+from knnreg.io.training_file import TrainingFile, read_training
 from knnreg.model import Model
-from knnreg.settings import Settings, check_k, require_one_of
+from knnreg.settings import check_k
 from knnreg.tables.cells import coded
 from knnreg.tables.schema import Schema
 
@@ -32,14 +38,6 @@ if TYPE_CHECKING:
     from knnreg.tuning.plan import Plan
     from knnreg.tuning.tuner import Tuned
 
-SCORINGS = {
-    "mse": "neg_mean_squared_error",
-    "rmse": "neg_mean_squared_error",
-    "mae": "neg_mean_absolute_error",
-    "r2": "r2",
-    "poisson": "neg_mean_poisson_deviance",
-    "gamma": "neg_mean_gamma_deviance",
-}
 FOR_TUNING = ("cv", "groups", "scoring", "one_se", "no_learn")
 ROLES = ("id", "count", "exposure")
 FOR_QUERY_FILES = ("query_sheet", "decimal", "dates", "na", "encoding")
@@ -113,24 +111,6 @@ class Fitted:
         return Conventions(stated, expected, gap_codes=self.conventions.gap_codes)
 
 
-def conventions_of(options: Options) -> Conventions:
-    require_one_of("--decimal", options.decimal, [None, *DECIMAL_MARKS])
-    require_one_of("--dates", options.dates, [None, *DATE_ORDERS])
-    stated = {each for each in (options.decimal, options.dates) if each}
-    return Conventions(stated, gap_codes=GapCodes(split(options.na)))
-
-
-def encoding_of(options: Options) -> str:
-    name = options.encoding or "utf-8"
-    try:
-        "x".encode(name)  # unlike a lookup, this refuses codecs that are not for text
-    except (LookupError, ValueError):
-        raise SettingError(
-            f"Unknown --encoding {quoted(name)}. Some names are utf-8, cp1252 and shift_jis."
-        ) from None
-    return codecs.lookup(name).name
-
-
 def obtain(
     path: str,
     options: Options,
@@ -186,7 +166,7 @@ def _fit(path: str, options: Options, *, tune: bool, assess: bool, as_text: bool
         file = read_training(sheet, roles, Plan.of(parameters).reading(), conventions)
         _require_radians(file, options)
         parameters["categorical"] = file.categorical or None
-        parameters["column_weights"] = _column_weights(parameters["column_weights"], file)
+        parameters["column_weights"] = column_weights_for(parameters["column_weights"], file)
         tuned = run_tuning(file, Plan.of(parameters), options, assess=assess)
         return Fitted(tuned.model, conventions, file, tuned, parameters)
     settings = settings_of(options, sheet)
@@ -196,22 +176,6 @@ def _fit(path: str, options: Options, *, tune: bool, assess: bool, as_text: bool
         check_k(k, len(file.data), file.data.total)
     settings = replace(for_file(settings, file), categorical=file.categorical or None)
     return Fitted(Model.fit(file.data, settings, name_row=file.name_row), conventions, file)
-
-
-def _column_weights(given: dict[str, float] | None, file: TrainingFile) -> dict[str, float] | None:
-    return (given or {}) | dict.fromkeys(file.unweighted, 0.0) or None
-
-
-def for_file(settings: Settings, file: TrainingFile) -> Settings:
-    """A column that is there for a rule alone has no weight, and no say in the scaling."""
-    if not file.unweighted:
-        return settings
-    schema, scale = file.data.schema, settings.scale
-    kinds = {c.kind for j, c in enumerate(schema.columns) if schema.title(j) not in file.unweighted}
-    if scale == "auto" and kinds <= {"number", "boolean", "empty"}:
-        scale = None
-    weights = _column_weights(settings.column_weights, file)
-    return replace(settings, scale=scale, column_weights=weights)
 
 
 def _require_radians(file: TrainingFile, options: Options) -> None:
@@ -241,7 +205,7 @@ def _load(path: str, options: Options, roles: Sequence[str]) -> Fitted:
             )
     changes = {
         "n_neighbors": options.k and read_ks(options.k)[-1],
-        "weights": _one(options.weights, "weights"),
+        "weights": only_one(options.weights, "weights"),
         "decay": options.decay,
         "ties": options.ties,
         "n_jobs": options.jobs,
@@ -254,124 +218,6 @@ def _load(path: str, options: Options, roles: Sequence[str]) -> Fitted:
     if isinstance(codes := given.get("na"), list):
         options = replace(options, na=[*map(str, codes), *(options.na or ())])
     return Fitted(restated, conventions_of(options), None, tuned if unchanged else None, given)
-
-
-def roles_of(options: Options, sheet: Sheet | None) -> Roles:
-    def names(values: list[str] | None) -> list[str]:
-        return split(values, lambda value: sheet is not None and sheet.find(value) is not None)
-
-    place = split(options.geographic)
-    if not {*map(key, place)} & {*map(key, _within(options))}:
-        place = []
-    return Roles(
-        names(options.target),
-        names(options.columns),
-        names(options.ignore),
-        options.id,
-        names(options.categorical),
-        {
-            name: split([levels])
-            for name, _, levels in (each.partition("=") for each in options.ordered or ())
-        },
-        options.count,
-        options.exposure,
-        options.groups,
-        [*names(options.match), *_within(options), *filter(None, [options.time]), *place],
-    )
-
-
-def _within(options: Options) -> dict[str, str]:
-    return assignments(split(options.within, lambda value: value.count("=") == 1), "within")
-
-
-def _one(values: list[str] | None, name: str) -> str | None:
-    listed = split(values)
-    if len(listed) > 1:
-        raise SettingError(
-            f"With -k, {option_for(name)} takes one value. To choose among several, use "
-            "knnreg tune."
-        )
-    return listed[0].lower() if listed else None
-
-
-def _scale(name: str) -> str | None:
-    return None if name.lower() == "none" else name.lower().replace("-", "")
-
-
-def _fixed(options: Options, sheet: Sheet) -> dict[str, Any]:
-    """The settings that are never tuned."""
-
-    def by_column(name: str) -> dict[str, float] | None:
-        given = assignments(
-            split(getattr(options, name), lambda value: value.count("=") == 1), name
-        )
-        return {
-            sheet.require(column): number(value, name) for column, value in given.items()
-        } or None
-
-    return {
-        "missing": options.missing or "allow",
-        "ties": options.ties or "average",
-        **({"statistic": options.statistic.lower()} if options.statistic else {}),
-        "algorithm": options.algorithm or "auto",
-        "recall": 0.95 if options.recall is None else options.recall,
-        "n_jobs": options.jobs,
-        "decay": 1 if options.decay is None else options.decay,
-        "match": [
-            sheet.require(name)
-            for name in split(options.match, lambda value: sheet.find(value) is not None)
-        ]
-        or None,
-        "within": by_column("within"),
-        "time": options.time and sheet.require(options.time),
-        "cyclic": by_column("cyclic"),
-        "column_weights": by_column("column_weights"),
-        "geographic": [sheet.require(name) for name in split(options.geographic)] or None,
-    }
-
-
-def settings_of(options: Options, sheet: Sheet) -> Settings:
-    p, metric = _one(options.p, "p"), _one(options.metric, "metric") or "minkowski"
-    if p and metric != "minkowski":
-        raise SettingError(
-            f"--p belongs to the Minkowski distance, and --metric is {metric}. Leave one out."
-        )
-    return Settings(
-        **_fixed(options, sheet),
-        n_neighbors=read_ks(options.k or "")[-1],
-        weights=_one(options.weights, "weights") or ("distance" if options.decay else "uniform"),
-        metric=metric,
-        p=number(p or "2", "p"),
-        scale=_scale(_one(options.scale, "scale") or "auto"),
-        adjust=None if options.adjust == "none" else options.adjust,
-    )
-
-
-def tuning_parameters(options: Options, sheet: Sheet) -> dict[str, Any]:
-    """As `KNeighborsRegressorCV` would be given them."""
-    if options.adjust:
-        raise SettingError(
-            "--adjust goes with -k. Tuning tries adjustments itself, unless --no-learn."
-        )
-    require_one_of("--scoring", options.scoring or "mse", SCORINGS)
-    cv = options.cv or "loo"
-    if cv != "loo" and not (cv.isascii() and cv.isdecimal() and len(cv) < 10 and int(cv) > 1):
-        raise SettingError(f"--cv must be loo, or a number of folds from 2 up; got {quoted(cv)}.")
-    candidates: dict[str, list[Any]] = {
-        "n_neighbors": read_ks(options.k) if options.k else [],
-        "weights": [name.lower() for name in split(options.weights)],
-        "metric": [name.lower() for name in split(options.metric)],
-        "p": [number(p, "p") for p in split(options.p)],
-        "scale": [_scale(name) for name in split(options.scale)],
-    }
-    return {
-        **_fixed(options, sheet),
-        **{name: some if len(some) > 1 else some[0] for name, some in candidates.items() if some},
-        "cv": cv if cv == "loo" else int(cv),
-        "learn": not options.no_learn,
-        "scoring": SCORINGS[options.scoring or "mse"],
-        "one_standard_error": options.one_se,
-    }
 
 
 def _splits(file: TrainingFile, plan: "Plan", options: Options) -> "Splits":

@@ -6,7 +6,8 @@ import numpy as np
 
 from knnreg.arrays import Floats, Ints
 from knnreg.cli import terminal
-from knnreg.cli.fitting import Fitted, encoding_of
+from knnreg.cli.choices import encoding_of
+from knnreg.cli.fitting import Fitted
 from knnreg.cli.options import Options, split
 from knnreg.cli.predicting import encoded
 from knnreg.errors import DataError, NameRow, SettingError, counted, quoted

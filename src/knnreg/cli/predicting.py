@@ -11,7 +11,8 @@ import polars as pl
 
 from knnreg.arrays import Floats, Ints
 from knnreg.cli import terminal
-from knnreg.cli.fitting import Fitted, encoding_of
+from knnreg.cli.choices import encoding_of
+from knnreg.cli.fitting import Fitted
 from knnreg.cli.options import Options
 from knnreg.errors import DataError, counted, quoted, visible
 from knnreg.explain import words

@@ -15,7 +15,8 @@ from sklearn.utils.metaestimators import available_if
 from knnreg.arrays import Floats
 from knnreg.caching import cached
 from knnreg.errors import DataError, SettingError
-from knnreg.estimators.base import KNearestMixin, NeighborsRegressor
+from knnreg.estimators.base import NeighborsRegressor
+from knnreg.estimators.k_nearest import KNearestMixin
 from knnreg.estimators.neighbors import KNeighborsRegressor
 from knnreg.estimators.results import results_table
 from knnreg.io.model_file import Saved

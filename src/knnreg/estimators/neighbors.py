@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from knnreg.estimators.base import KNearestMixin, StatedRegressor
+from knnreg.estimators.base import StatedRegressor
+from knnreg.estimators.k_nearest import KNearestMixin
 
 
 class KNeighborsRegressor(KNearestMixin, StatedRegressor):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from knnreg.tuning.selection import Result
+from knnreg.tuning.selector import Result
 
 
 def results_table(results: list[Result], *, by_split: bool) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from knnreg.cluster.pairing import check_collection, paired_partitions
 from knnreg.cluster.partitions import Partitions
 from knnreg.cluster.scheduling import shared
 from knnreg.errors import DataError
-from knnreg.estimators.base import KNearestMixin, NeighborsRegressor
+from knnreg.estimators.base import NeighborsRegressor
+from knnreg.estimators.k_nearest import KNearestMixin
 from knnreg.estimators.results import results_table
 from knnreg.model import Model
 from knnreg.settings import Settings, check_k, is_whole

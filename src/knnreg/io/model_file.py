@@ -31,7 +31,7 @@ from knnreg.tables.schema import Schema
 from knnreg.tables.sparse import read_sparse
 from knnreg.tables.table import is_sparse
 from knnreg.tuning.assessment import Assessment, Errors
-from knnreg.tuning.selection import Result
+from knnreg.tuning.selector import Result
 from knnreg.tuning.tuner import Tuned
 
 SETTINGS = (

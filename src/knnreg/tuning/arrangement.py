@@ -19,7 +19,7 @@ from knnreg.tables.schema import Schema
 from knnreg.tables.table import is_sparse
 from knnreg.tuning.folds import Split, Splits
 from knnreg.tuning.plan import Plan
-from knnreg.tuning.selection import Result
+from knnreg.tuning.selector import Result
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,8 @@ from knnreg.tuning.folds import Splits, forward_only
 from knnreg.tuning.plan import Plan
 from knnreg.tuning.scores import check_targets
 from knnreg.tuning.screening import wild_rows
-from knnreg.tuning.selection import Result, select, select_k
+from knnreg.tuning.selection import select, select_k
+from knnreg.tuning.selector import Result
 
 SET_ASIDE = (
     "its target is far from all that the others suggest, as if mistyped, so the row is left out"
