@@ -10,6 +10,7 @@ from knnreg.explain import words
 from knnreg.explain.working import Step, Working
 from knnreg.render.document import Block, Grid, Heading, Paragraph
 from knnreg.render.ledger import WEIGHT_UNITS, Ledger, amount, kilometers, km_in_words
+from knnreg.tables.times import DAY, TIME_KINDS
 
 MOST_COLUMNS = 12
 
@@ -95,10 +96,21 @@ def comparison_blocks(e: Working) -> Iterator[Block]:
         )
 
 
+def _brief_cells(e: Working, places: Ints, field: int) -> list[str]:
+    """A column's title, the query's cell and some rows', short enough to fit a terminal."""
+    title, ours, theirs = e.fields.title(field), query_cell(e, field), row_cells(e, places, field)
+    if field in e.fields.place:
+        return ["place", "here", *theirs]
+    days = (e.listing.values[places, field] - e.query[field]) / DAY
+    if e.schema.columns[field].kind in TIME_KINDS and (np.abs(days[days != 0]) >= 1).all():
+        theirs = [f"{gap:+,.0f} d" if gap else ours for gap in days.tolist()]
+    return [title, ours, *("same" if cell == ours else cell for cell in theirs)]
+
+
 def ledger_blocks(e: Working, step: Step, most: int) -> Iterator[Block]:
     """With the values and adjustments of at most `most` columns."""
     ledger, columns = Ledger.of(e, step, e.comparables), leading_columns(e, most)
-    header = ["", "query", *(f"row {e.listing.labels[i]}" for i in ledger.places)]
+    header = ["row", "query", *(e.listing.labels[i] for i in ledger.places)]
     if ledger.others:
         header.append(f"{ledger.others:,} more")
 
@@ -107,13 +119,13 @@ def ledger_blocks(e: Working, step: Step, most: int) -> Iterator[Block]:
 
     rows = [line(e.target, ledger.targets)]
     for j in columns.tolist():
-        cells = [e.fields.title(j), query_cell(e, j), *row_cells(e, ledger.places, j)]
+        cells = _brief_cells(e, ledger.places, j)
         rows.append(cells + [""] * (len(header) - len(cells)))
         if ledger.adjustments[:, j].any():
             rows.append(line("", ledger.adjustments[:, j], "+"))
     rest = np.delete(ledger.adjustments, columns, axis=1)
     if count := int(rest.any(axis=0).sum()):
-        rows.append(line(counted(count, "other column"), rest.sum(axis=1), "+"))
+        rows.append(line(counted(count, "other"), rest.sum(axis=1), "+"))
     marked = [len(rows)]
     if step.adjustments is not None:
         rows.append(line("adjusted", ledger.adjusted))
