@@ -262,11 +262,11 @@ def tune(
         importances = own_importances(tuned.model)
     if plot:
         showing.draw_tuning(fitted, importances, plot)
-    record = tuning_record(tuned, importances)
+    record = partial(tuning_record, tuned, importances)
     showing.deliver_document(
         list(tuning_blocks(tuned, importances)),
-        lambda: record,
-        lambda: pl.DataFrame(record["by_k"]),
+        record,
+        lambda: pl.DataFrame(record()["by_k"]),
         form,
         output,
     )

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from knnreg.cli import terminal
 from knnreg.cli.fitting import Fitted
@@ -15,7 +14,7 @@ from knnreg.evaluation.importance import own_importances
 from knnreg.explain import words
 from knnreg.explain.explainer import Request, explain
 from knnreg.io.sheet import Sheet
-from knnreg.io.writing import flat
+from knnreg.io.training_file import read_labels
 from knnreg.model import Model
 from knnreg.render.report.page import page
 from knnreg.render.report.queries import MOST_QUERIES, Entry, QueryData
@@ -77,7 +76,7 @@ def _entries(
     *bounds, predictions, _ = (each.reshape(len(sheet), -1) for each in answers.arrays)
     notes, labels = fitted.profile.notes(queries, answers, k), [None] * len(sheet)
     if name := label and sheet.find(label):
-        labels = flat(sheet.original[name]).cast(pl.String).to_list()
+        labels = read_labels(sheet, name).tolist()
     ks = sorted({1, max(k // 4, 1), max(k // 2, 1), k, min(2 * k, int(model.index.total))})
     (path,) = model.sharing_ties().answer(queries, partial(Model.path, ks=ks)).arrays
     path, request = path.reshape(len(sheet), len(ks), -1)[..., 0], request._replace(level=None)

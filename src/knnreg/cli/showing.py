@@ -121,10 +121,8 @@ def explain_own(
     model, data = fitted.model, fitted.model.data
     if row is None:
         rows = model.index.rows_named([label])
-    else:
-        positions = np.arange(len(data)) if data.positions is None else data.positions
-        if not len(rows := np.flatnonzero(positions == row - 1)):
-            raise SettingError(f"--row is {row}, but the table has no such row with a target.")
+    elif not len(rows := np.flatnonzero(data.row_positions == row - 1)):
+        raise SettingError(f"--row is {row}, but the table has no such row with a target.")
     with fitted.naming(lambda _: fitted.name_row(int(rows[0]))):
         return Explanation(**vars(explain_left_out(model, rows, request)))
 

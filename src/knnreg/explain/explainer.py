@@ -74,14 +74,12 @@ def explain_left_out(model: Model, rows: Ints, request: Request) -> Working:
     else:  # so that the scaling that is shown is without it too
         others = np.delete(np.arange(len(data)), row)
         check_k(model.settings.n_neighbors, len(data), data.total, data.take(rows).total)
-        positions = np.arange(len(data)) if data.positions is None else data.positions
-        labels = np.arange(len(data)) if data.labels is None else data.labels
-        rest = replace(data, labels=labels, positions=positions).take(others)
+        rest = replace(data, labels=data.row_labels, positions=data.row_positions).take(others)
         without = replace(Model.fit(rest, model.settings), held_out=model.held_out)
         queries = Queries.of(data.values[rows], queries.name_row)
         if excluded is not None:
             queries = queries.excluding(np.flatnonzero(np.isin(others, excluded)))
-    label = str(row if data.labels is None else data.labels[row])
+    label = str(data.row_labels[row])
     try:
         working = explain_query(without, Profile(without.index), queries, request)
     except QueryError as error:

@@ -21,8 +21,8 @@ def worths_of(
 
     It is that of the column's effect, and some of what the model explains beyond the trend. That
     comes of columns that act in pairs or more, and a guess at one errs both ways, so each gets
-    four times its share of the distance. Where
-    gaps or lone levels are common, the held-out errors have that much of it in them already.
+    four times its share of the distance. Where gaps or lone levels are common, the held-out errors
+    have that much of it in them already.
     """
     some, worths = data.thinned(20_000), []
     for j, trend in enumerate(trends):

@@ -3,17 +3,13 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-import polars as pl
-
 from knnreg.arrays import Floats
 from knnreg.errors import DataError, listing, quoted
 from knnreg.io.conventions import Conventions
 from knnreg.io.interpret import interpret
 from knnreg.io.query_file import read_queries, titles
 from knnreg.io.sheet import Sheet
-from knnreg.io.totals import refuse_totals
-from knnreg.io.writing import flat
+from knnreg.io.training_file import read_labels, read_targets
 from knnreg.tables.dataset import Examples
 from knnreg.tables.schema import Schema
 from knnreg.tables.table import Table
@@ -45,7 +41,7 @@ def read_known(
         if column.kind == "number":
             conventions.gap_codes.refuse_unstated(sheet, sheet.require(title), cells)
     if label := extras.label and sheet.find(extras.label):
-        X = replace(X, labels=flat(sheet.original[label]).cast(pl.String).fill_null("").to_numpy())
+        X = replace(X, labels=read_labels(sheet, label))
 
     def numbers(role: str, given: list[str]) -> Table:
         names = [sheet.require(name) for name in given]
@@ -55,13 +51,7 @@ def read_known(
         return Table(role, tuple(given), [columns[name] for name in names], None, sheet.name_row)
 
     y = numbers("y", extras.targets)
-    targets = Schema.of_numbers(None, y.width).values(y, gaps=True)
-    if np.isnan(targets).any(axis=1).all():
-        raise DataError(
-            f"No row of {sheet.source} has a value in the target column "
-            f"{listing([*map(quoted, extras.targets)])}."
-        )
-    refuse_totals(sheet, targets[:, 0], list(X.columns))
+    targets = read_targets(sheet, y, list(X.columns))
     counts, exposure = (
         None if name is None else numbers(role, [name])
         for role, name in (("--count", extras.counts), ("--exposure", extras.exposure))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from knnreg.arrays import Ints
+from knnreg.arrays import Array, Floats, Ints
 from knnreg.errors import DataError, SettingError, listing, quoted
 from knnreg.io.conventions import Conventions
 from knnreg.io.interpret import Expected, interpret
@@ -101,14 +101,8 @@ def read_training(
         return Table(role, tuple(chosen), [columns[name] for name in chosen], None, sheet.name_row)
 
     y = table("y", roles.targets)
-    targets = Schema.of_numbers(None, y.width).values(y, gaps=True)
+    targets = read_targets(sheet, y, [columns[name] for name in names])
     rows = np.flatnonzero(~np.isnan(targets).any(axis=1))
-    if not len(rows):
-        raise DataError(
-            f"No row of {sheet.source} has a value in the target column "
-            f"{listing([*map(quoted, roles.targets)])}."
-        )
-    refuse_totals(sheet, targets[:, 0], [columns[name] for name in names])
     categorical = [name for name in roles.categorical if name in [*names, *roles.ruled]]
     if not roles.columns:
         free = [name for name in names if name not in roles.text]
@@ -127,7 +121,7 @@ def read_training(
 
     X, label = table("X", names), roles.label or next(iter(labels), None)
     if label is not None:
-        X = replace(X, labels=flat(sheet.original[label]).cast(pl.String).fill_null("").to_numpy())
+        X = replace(X, labels=read_labels(sheet, label))
     counts, exposure = (
         None if name is None else kept(table(role, [name]))
         for role, name in (("--count", roles.count), ("--exposure", roles.exposure))
@@ -154,6 +148,22 @@ def read_training(
         labels,
         categorical,
     )
+
+
+def read_targets(sheet: Sheet, y: Table, predictors: list[Cells]) -> Floats:
+    """(rows, targets), with NaN where there is none. Some row must have them all."""
+    targets = Schema.of_numbers(None, y.width).values(y, gaps=True)
+    if np.isnan(targets).any(axis=1).all():
+        raise DataError(
+            f"No row of {sheet.source} has a value in the target column "
+            f"{listing([*map(quoted, y.names or ())])}."
+        )
+    refuse_totals(sheet, targets[:, 0], predictors)
+    return targets
+
+
+def read_labels(sheet: Sheet, name: str) -> Array:
+    return flat(sheet.original[name]).cast(pl.String).fill_null("").to_numpy()
 
 
 def _candidates(sheet: Sheet, roles: Roles, numbers: list[str]) -> tuple[list[str], list[str]]:

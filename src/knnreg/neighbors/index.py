@@ -70,8 +70,7 @@ class NeighborIndex(ABC):
 
     def find_labels(self, wanted: Array) -> tuple[Ints, Flags]:
         """The rows that have any of them, and which of them some row has."""
-        labels = self.data.labels
-        return find_labels(np.arange(self.size) if labels is None else labels, wanted)
+        return find_labels(self.data.row_labels, wanted)
 
     def leaving_out(self, rows: Ints) -> Queries:
         """Some training rows as queries that may not use themselves."""

@@ -23,9 +23,7 @@ class Rule(NamedTuple):
 
     conditions: Conditions | None = None
     excluded: Ints | None = None  # rows that no query may use, in order
-    own: Ints | None = (
-        None  # under leave-one-out, the row that each query is; -1 if it is elsewhere
-    )
+    own: Ints | None = None  # the row that each left-out query is; -1 if it is elsewhere
     own_counts: Floats | None = None
 
     @property

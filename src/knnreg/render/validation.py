@@ -17,6 +17,7 @@ from knnreg.render.importance import importance_blocks, telltale_caution
 from knnreg.render.printable import Printable
 from knnreg.tuning.assessment import Assessment
 from knnreg.tuning.scores import GAMMA, POISSON
+from knnreg.tuning.selector import alike_but_for_k
 from knnreg.tuning.tuner import Tuned
 
 MEASURES = {
@@ -39,11 +40,7 @@ class Curve(NamedTuple):
 
 def error_by_k(tuned: Tuned) -> Curve:
     chosen = tuned.results[tuned.best].settings
-    alike = [
-        each
-        for each in tuned.results
-        if each.settings | {"n_neighbors": 0} == chosen | {"n_neighbors": 0}
-    ]
+    alike = [each for each in tuned.results if alike_but_for_k(each.settings, chosen)]
     alike.sort(key=lambda each: each.settings["n_neighbors"])
     values, errors = np.array([[each.mean, each.error] for each in alike]).T
     measure = MEASURES.get(tuned.scoring, tuned.scoring)

@@ -63,6 +63,14 @@ class Dataset:
         return self.counts * self.exposure
 
     @property
+    def row_labels(self) -> Array:
+        return np.arange(len(self)) if self.labels is None else self.labels
+
+    @property
+    def row_positions(self) -> Ints:
+        return np.arange(len(self)) if self.positions is None else self.positions
+
+    @property
     def weighted(self) -> "Dataset":
         """Without the rows that have no weight."""
         masses = self.masses

@@ -56,7 +56,7 @@ def _with_statistic(validations: Sequence[Validation], statistic: str) -> list[V
     return [each._replace(model=each.model.restated(statistic=statistic)) for each in validations]
 
 
-def _alike(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
+def alike_but_for_k(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
     """Whether two candidates differ only in k."""
     return ours | {"n_neighbors": 0} == theirs | {"n_neighbors": 0}
 
@@ -121,7 +121,9 @@ class Selector:
         if not adjust.additive or np.min(adjust.power) == 1:
             return
         ks = [
-            e.settings["n_neighbors"] for e, _ in self.learning if _alike(e.settings, best.settings)
+            e.settings["n_neighbors"]
+            for e, _ in self.learning
+            if alike_but_for_k(e.settings, best.settings)
         ]
         ks = [each for each in ks if self.plan.ks or each <= 2 * k]
         grid = Grid(ks, [best.settings["weights"]], [adjust._replace(limit=LIMIT)])
@@ -140,7 +142,7 @@ class Selector:
         carried = any(carry.slopes.any() for carry in learned.carries)
         if "adjust" not in best and (carried or adjust.floor):
             own = {"adjust": adjust._replace(additive=0.0).setting()}
-            alike = [each for each in self.results if _alike(each.settings, best)]
+            alike = [each for each in self.results if alike_but_for_k(each.settings, best)]
             self.results[:0] = [each._replace(settings=each.settings | own) for each in alike]
 
     def try_grid(self, grid: Grid, validations: Sequence[Validation]) -> None:
@@ -235,6 +237,6 @@ class Selector:
         seconds = time.perf_counter() - start
         for result, predictions in self.learning:
             within = not self.plan.ks or result.settings["n_neighbors"] >= rows
-            if within and _alike(result.settings, best.settings):
+            if within and alike_but_for_k(result.settings, best.settings):
                 own = result.settings | {"adjust": adjust}
                 self.results.append(Result.of(own, scored(predictions, SHARES[[i]]), 0, seconds))

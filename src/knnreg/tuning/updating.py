@@ -29,8 +29,7 @@ def changed(model: Model, new: Dataset | None, dropped: Ints | None) -> Dataset:
         if data.exposure is not None and new.exposure is None:
             raise DataError("The model's rows have an exposure, so the new rows need one too.")
     if dropped is not None:
-        labels = np.arange(len(data)) if data.labels is None else data.labels
-        data = replace(data, labels=labels, positions=None)
+        data = replace(data, labels=data.row_labels, positions=None)
         data = data.take(np.setdiff1d(np.arange(len(data)), dropped))
     data = data if new is None else join([data, new])
     if not len(data):
