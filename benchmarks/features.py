@@ -23,7 +23,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 from tables import parser, read_table
-from timing import Scoreboard, best_time, timed
+from timing import Scoreboard, best_time
 
 import knnreg
 from knnreg import KNeighborsRegressor, KNeighborsRegressorCV, RadiusNeighborsRegressor
@@ -425,22 +425,6 @@ def auto(board, options):
         )
 
 
-def hnsw(board, options):
-    """128 columns that are a noisy linear image of 16, as embeddings are of far fewer factors."""
-    random = np.random.default_rng(0)
-    points = (
-        random.normal(size=(205_000, 16)) @ random.normal(size=(16, 128))
-        + random.normal(size=(205_000, 128)) / 2
-    )
-    X, y, Q = points[5000:], points[5000:, 0], points[:5000]
-    exact = KNeighborsRegressor(10, algorithm="brute").fit(X, y)
-    building, graph = timed(lambda: KNeighborsRegressor(10, algorithm="hnsw").fit(X, y))
-    recall = np.mean(graph.kneighbors(Q)[0] <= exact.kneighbors(Q)[0][:, -1:])
-    case = f"hnsw: queries on 200,000 x 128; recall {recall:.3f}, reported {graph.recall_:.3f}"
-    case += f"; built in {building:.0f} s"
-    board.race(case, partial(graph.predict, Q), "our scan", partial(exact.predict, Q))
-
-
 GROUPS = {
     "mixed": mixed,
     "one row": one_row,
@@ -453,7 +437,6 @@ GROUPS = {
     "wide": wide,
     "shape": shapes,
     "auto": auto,
-    "hnsw": hnsw,
 }
 NEED_DATA = ("mixed", "one row", "tuning", "file")
 

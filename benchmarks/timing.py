@@ -9,6 +9,8 @@ from pathlib import Path
 
 from tables import geometric_mean
 
+os.environ["KNNREG_COMPILE"] = "wait"  # so that no other process runs beside a timing
+
 
 def timed(work):
     start = time.perf_counter()

@@ -35,7 +35,7 @@ def first_use(random, _):
     table["y"] = table.x0 * table.x1 + (table.c == "a") + random.normal(size=3000) / 10
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(path := Path(folder, "table.csv"), index=False)
-        environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+        environment = os.environ | {"NUMBA_CACHE_DIR": folder, "KNNREG_COMPILE": ""}
         run = partial(subprocess.run, env=environment, check=True, capture_output=True)
         fit = [sys.executable, "-m", "knnreg", "fit", path, "-t", "y", "-o", f"{path}.knn"]
         commands = fit, fit, [sys.executable, "-c", CATBOOST, path]

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+os.environ["KNNREG_COMPILE"] = "wait"  # or which path a test takes would depend on the clock
 
 ROOT = Path(__file__).parents[1]
 

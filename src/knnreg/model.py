@@ -28,6 +28,7 @@ from knnreg.neighbors.retrieval import Progress
 from knnreg.prediction.comparables import Comparables, summarize
 from knnreg.prediction.ties import RULES_BY_ROW
 from knnreg.prediction.weights import Weighting
+from knnreg.search.graph import Approximation, Graph
 from knnreg.search.planner import TREES
 from knnreg.settings import Settings, check_k, is_whole
 from knnreg.tables.dataset import Dataset
@@ -50,8 +51,9 @@ class Model:
         settings: Settings,
         learned: Learned | None = None,
         name_row: NameRow = training_row,
+        graph: Graph | None = None,
     ) -> "Model":
-        """What is `learned` is fitted too, unless it is given."""
+        """What is `learned`, and the `graph` of "hnsw", are fitted too, unless they are given."""
         # A k above the number of rows is refused only when it is used: more rows may yet come.
         if not is_whole(settings.n_neighbors) or settings.n_neighbors < 1:
             check_k(settings.n_neighbors, len(data), data.total)
@@ -68,8 +70,8 @@ class Model:
         encoder, points = Encoder.fit(data, settings, lens, name_row)
         if learned is not None and settings.geographic is not None:
             encoder = replace(encoder, meridian=Meridian.of(data, settings.geographic))
-        k = settings.rows_needed
-        index = LocalIndex.build(data, encoder, points, settings.algorithm, k, settings.recall)
+        approximation = Approximation(settings.rows_needed, settings.recall, settings.n_jobs, graph)
+        index = LocalIndex.build(data, encoder, points, settings.algorithm, approximation)
         if learned is not None and learned.axes.matrix is None:
             shares = encoder.column_shares(data)
             learned = learned._replace(axes=learned.axes.oriented(data.weighted.values, shares))

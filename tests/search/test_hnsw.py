@@ -1,11 +1,17 @@
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-from knnreg import KNeighborsRegressor, KNeighborsRegressorCV, SettingError, load
+from knnreg import KNeighborsRegressor, KNeighborsRegressorCV, ModelFileError, SettingError, load
+from knnreg.io.container import read_document, write_document
+from knnreg.io.model_file import LAYOUTS
+from knnreg.search.graph import Graph
 
-pytest.importorskip("usearch")
+pytest.importorskip("faiss")
 
 random = np.random.default_rng(0)
 X, Q = random.normal(size=(5000, 24)), random.normal(size=(600, 24))
@@ -30,7 +36,7 @@ def test_the_stated_recall_holds_on_new_queries_and_distances_are_exact(metric, 
 
 def test_a_short_result_is_replaced_by_the_exact_one():
     model = KNeighborsRegressor(algorithm="hnsw").fit(X[:1000], y[:1000])
-    model._model.index.searcher.index.remove(np.arange(3, 1000))
+    model._model.index.graph.links[:] = -1
     np.testing.assert_array_equal(
         model.predict(Q), KNeighborsRegressor().fit(X[:1000], y[:1000]).predict(Q)
     )
@@ -64,7 +70,83 @@ def test_bytes_are_used_only_where_they_can_tell_neighbors_apart(apart):
     points[::2] += apart
     rows, queries = points[:1500], np.vstack([points[1500:], points[:20] * [9000, *[1] * 19]])
     model = KNeighborsRegressor(10, algorithm="hnsw").fit(rows, rows[:, 0])
-    assert model._model.index.searcher.in_bytes == (apart == 0)
+    assert model._model.index.graph.in_bytes == (apart == 0)
     exact = KNeighborsRegressor(10).fit(rows, rows[:, 0])
     for some in (queries[:300], queries[300:]):
         assert np.mean(model.kneighbors(some)[0] <= exact.kneighbors(some)[0][:, -1:]) >= 0.95
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return KNeighborsRegressor(10, algorithm="hnsw", recall=0.8, n_jobs=2).fit(X, y)
+
+
+def saved_with(model, path, **changes):
+    model.save(path)
+    document = read_document(path)
+    graph = dict(zip(LAYOUTS[Graph], document["graph"], strict=True))
+    graph |= {name: change(graph[name]) for name, change in changes.items()}
+    write_document(document | {"graph": list(graph.values())}, path)
+    return path
+
+
+def test_the_graph_is_the_same_on_any_number_of_threads(fitted):
+    alone = KNeighborsRegressor(10, algorithm="hnsw", recall=0.8, n_jobs=1).fit(X, y)
+    np.testing.assert_array_equal(alone._model.index.graph.links, fitted._model.index.graph.links)
+    np.testing.assert_array_equal(alone.predict(Q), fitted.predict(Q))
+
+
+def test_every_row_is_in_the_graph(fitted):
+    assert np.mean(fitted.kneighbors(X)[1][:, 0] == np.arange(len(X))) > 0.98
+
+
+def test_a_saved_graph_answers_without_the_library_that_built_it(fitted, tmp_path, monkeypatch):
+    path = saved_with(fitted, tmp_path / "graph.knn")
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    np.testing.assert_array_equal(load(path).predict(Q), fitted.predict(Q))
+
+
+def test_a_graph_of_other_points_is_built_again(fitted, tmp_path):
+    changes = {"checksum": lambda checksum: checksum + 1, "links": lambda links: links * 0}
+    path = saved_with(fitted, tmp_path / "graph.knn", **changes)
+    np.testing.assert_array_equal(load(path).predict(Q), fitted.predict(Q))
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("links", lambda links: links + 1),
+        ("links", lambda links: links - 1),
+        ("links", lambda links: links[:-1]),
+        ("links", lambda links: links.astype(float)),
+        ("layers", lambda layers: layers - 1),
+        ("layers", lambda layers: layers + 1),
+        ("degree", lambda degree: degree * 2),
+        ("effort", lambda _: 0),
+        ("k", lambda _: 0),
+    ],
+)
+def test_a_graph_that_leads_outside_itself_is_refused(fitted, tmp_path, name, change):
+    with pytest.raises(ModelFileError, match=r"damaged.*graph"):
+        load(saved_with(fitted, tmp_path / "graph.knn", **{name: change}))
+
+
+def test_a_recall_that_costs_more_than_the_scan_gets_the_exact_search():
+    model = KNeighborsRegressor(300, algorithm="hnsw").fit(X, y)
+    assert model.recall_ == 1
+    np.testing.assert_array_equal(model.predict(Q), KNeighborsRegressor(300).fit(X, y).predict(Q))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_can_build_a_graph():
+    script = """
+import os, numpy, knnreg
+X = numpy.random.default_rng(0).random((1000, 8))
+def fit():
+    return knnreg.KNeighborsRegressor(algorithm="hnsw", n_jobs=2).fit(X, X[:, 0]).recall_
+recall = fit()
+if os.fork() == 0:
+    os._exit(int(fit() != recall))
+raise SystemExit(os.wait()[1])
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)

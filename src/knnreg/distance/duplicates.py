@@ -43,10 +43,13 @@ def collapse(points: Floats, *, always: bool = False) -> tuple[Floats, Duplicate
     count = len(points)
     if not always and (count < FEWEST_ROWS or _twins_of_a_typical_row(points) < 1):
         return points, None
-    rows = _grouped(row_hashes(points)).astype(np.int32)
+    hashes = row_hashes(points)
+    rows = _grouped(hashes).astype(np.int32)
+    ordered, opens = hashes.take(rows), np.ones(count, bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=opens[1:])
+    if opens.all():
+        return points, None
     grouped = points.take(rows, axis=0)
-    opens = np.zeros(count, bool)
-    opens[0] = True
     # Rows are compared, not hashes: a collision can leave a point in two parts, but no worse.
     cells = grouped.view(np.uint64)  # so that a gap equals a gap
     opens[np.flatnonzero(cells[1:] != cells[:-1]) // points.shape[1] + 1] = True

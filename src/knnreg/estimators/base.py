@@ -92,8 +92,8 @@ class NeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # ty
         self.n_features_in_, self.n_samples_fit_ = len(data.schema), model.index.size
         for stale in ("feature_names_in_", "recall_"):
             self.__dict__.pop(stale, None)
-        if model.index.recall is not None:
-            self.recall_ = model.index.recall
+        if model.index.graph is not None:
+            self.recall_ = model.index.graph.recall
         if (names := data.schema.names) and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
         self.effective_metric_ = settings.metric

@@ -140,6 +140,6 @@ def describe(model: Model, ks: Sequence[int] | None = None) -> str:
         parts.append("the median in place of the mean")
     if settings.radius is None:
         parts.append(TIES[settings.ties])
-    if model.index.recall is not None:
-        parts.append(f"approximate search with recall {model.index.recall:.3f}")
+    if model.index.graph is not None:
+        parts.append(f"approximate search with recall {model.index.graph.recall:.3f}")
     return ", ".join([*parts, counted(model.index.size, "training row")])

@@ -1,4 +1,4 @@
-"""What a model file holds: the rows, the settings and what was learned, but no index.
+"""What a model file holds: the rows, the settings, what was learned, and no index but a graph.
 
 The names in this document are the file format. Renaming a field elsewhere must not change them.
 """
@@ -24,6 +24,7 @@ from knnreg.io.container import damaged, read_document, write_document
 from knnreg.model import Model
 from knnreg.neighbors.index import LocalIndex
 from knnreg.neighbors.queries import Queries
+from knnreg.search.graph import Graph
 from knnreg.settings import STATISTICS, Settings
 from knnreg.tables.columns import KINDS, Column
 from knnreg.tables.dataset import Dataset
@@ -47,6 +48,7 @@ LAYOUTS: dict[Any, tuple[str, ...]] = {
     Winsor: ("low", "high", "center", "deviation"),
     Spreads: ("target", "estimate", "residual", "effects"),
     Carry: ("edges", "spans", "bends", "slopes", "reaches", "doubts", "tried", "bounds"),
+    Graph: ("links", "layers", "degree", "in_bytes", "checksum", "k", "effort", "recall"),
     Errors: ("rmse", "mae", "r2"),
     Result: ("settings", "by_fold", "mean", "deviation", "error", "seconds"),
 }
@@ -88,6 +90,7 @@ def save_model(saved: Saved, path: str | os.PathLike[str]) -> None:
         "values": values,
         "rows": {name: getattr(data, name) for name in ROW_DATA},
         "learned": model.learned and _learned_document(model.learned),
+        "graph": model.index.graph and _listed(model.index.graph),
         "tuning": tuned and _tuning_document(tuned),
     }
     write_document(document, path)
@@ -157,7 +160,9 @@ def _read(document: dict[str, Any]) -> Saved:
     settings = Settings(**{name: given[name] for name in SETTINGS if name in given})
     data = _read_data(document, gaps=settings.reading.gaps)
     learned = document["learned"] and _read_learned(document["learned"], data)
-    model, tuning = Model.fit(data, settings, learned=learned), document["tuning"]
+    graph = _record(Graph, document["graph"]) if document.get("graph") else None
+    _require(graph is None or graph.is_sound(), "graph")
+    model, tuning = Model.fit(data, settings, learned, graph=graph), document["tuning"]
     if learned:  # whatever is amiss in what was learned shows now, not at some later prediction
         trial = model.restated(n_neighbors=1, weights="uniform", ties="average")
         trial.answer(Queries.of(data.values[-1:]), Model.predictions)

@@ -22,6 +22,7 @@ from knnreg.neighbors.queries import NO_RULE, Queries, Rule
 from knnreg.neighbors.retrieval import Progress, Retrieval
 from knnreg.neighbors.rows import TrainingRows
 from knnreg.search.contract import Job, Searcher, Space
+from knnreg.search.graph import Approximation, Graph
 from knnreg.search.measured import Measured
 from knnreg.search.planner import TREES, Planner
 from knnreg.tables.cells import objects
@@ -43,7 +44,7 @@ class NeighborIndex(ABC):
     total: float  # of their counts
     lowest: Floats  # of each target
     summary: Summary  # of their columns
-    recall: float | None = None  # if the search is approximate
+    graph: Graph | None = None  # if the search is approximate
 
     @abstractmethod
     def map(
@@ -100,7 +101,7 @@ class LocalIndex(NeighborIndex):
     encoder: Encoder
     training: TrainingRows
     searcher: Searcher
-    recall: float | None = None
+    graph: Graph | None = None
 
     def __post_init__(self) -> None:
         self.data = self.training.data
@@ -114,14 +115,10 @@ class LocalIndex(NeighborIndex):
         encoder: Encoder,
         points: Any,
         algorithm: str = "auto",
-        k: int = 1,
-        recall: float = 1.0,
+        approximation: Approximation | None = None,
         excluded: Ints | None = None,
     ) -> "LocalIndex":
-        """An approximate search is calibrated to the `recall` of the k nearest.
-
-        Under a rule, the search is always exact.
-        """
+        """The `approximation` is for "hnsw". Under a rule, the search is always exact."""
         rule, keys = Rule(encoder.conditions, excluded), None
         duplicates, geometry = None, encoder.geometry
         if rule.narrows:
@@ -132,12 +129,12 @@ class LocalIndex(NeighborIndex):
         if geometry is None:
             return cls(encoder, training, _searcher_of_rows(encoder, points, algorithm))
         space = Space(points, geometry.metric, geometry.gappy)
-        if algorithm != "hnsw":
+        if algorithm != "hnsw" or approximation is None:
             return cls(encoder, training, Planner(space, algorithm))
-        from knnreg.search.hnsw import Graph
+        from knnreg.search.hnsw import Hnsw
 
-        graph = Graph(space, k, recall)
-        return cls(encoder, training, graph, graph.recall)
+        searcher = Hnsw(space, approximation)
+        return cls(encoder, training, searcher, searcher.graph)
 
     @cached
     def lowest(self) -> Floats:

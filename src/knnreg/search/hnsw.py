@@ -1,8 +1,8 @@
-"""Approximate search in a usearch HNSW graph, with the effort calibrated to a stated recall."""
+"""Approximate search in an HNSW graph, with the effort calibrated to a stated recall."""
 
 import math
-import os
-import threading
+import zlib
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,23 +10,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knnreg.arrays import Array, Flags, Floats, Ints
+from knnreg.caching import cached
 from knnreg.distance.minkowski import NUMBER
 from knnreg.distance.space import QueryPoints
-from knnreg.errors import MissingExtraError, SettingError
+from knnreg.errors import SettingError
 from knnreg.search.batches import run_job
-from knnreg.search.contract import Finder, Job, Neighborhoods, Quota, Space
-from knnreg.search.kernels.layout import QUERY_MASK, Router, find_homes
-from knnreg.search.merge import concatenate, merge
+from knnreg.search.contract import Job, Neighborhoods, Quota, Space
+from knnreg.search.graph import MOST_EFFORT, NO_GRAPH, Approximation, Builder, Graph, require_faiss
+from knnreg.search.kernels.graph import MOST_QUERIES, STRIDE, Beam, Layers, walk
+from knnreg.search.merge import merge
 from knnreg.search.planner import Planner
 from knnreg.search.screening import center_and_unit
 from knnreg.search.threads import thread_count
-from knnreg.search.tree_index import router_for
+from knnreg.search.tree_index import aligned
 from knnreg.segments import FULL, Segments
+from knnreg.tables.hashing import row_hashes, scramble
 
 SAMPLE = 3000  # points held out of the graph: half choose the effort, and half measure it
 BYTE = 127
-STEP = 1024  # points added, or queries at an effort of 256, between two chances to hear Ctrl-C
-MOST_EFFORT = 8192
+CELLS = 1 << 16  # converted at once
+STEP = 1 << 18  # queries times their effort, between two chances to hear Ctrl-C
+SCANNED = 400  # points that the exact scan passes in about the time of one more unit of effort
 
 
 def shortlist(k: int) -> int:
@@ -42,160 +46,166 @@ class _Trial(NamedTuple):
     last: Floats  # of a true shortlist
 
     @classmethod
-    def of(cls, space: Space, sample: Ints, rest: Ints, k: int) -> "_Trial":
+    def of(cls, space: Space, sample: Ints, k: int) -> "_Trial":
         queries = QueryPoints(space.points[sample], space.metric.factors[None])
-        quota, distances = (
-            Quota(np.full(len(sample), float(shortlist(k)))),
-            np.empty((2, len(sample))),
-        )
-        truth = Planner(space._replace(points=space.points[rest]), "auto")
-        found = _exactly(truth, queries, quota, shortlist(k))
+        truth = Planner(space._replace(points=np.delete(space.points, sample, axis=0)), "brute")
+        quota = Quota(np.full(len(sample), float(shortlist(k))))
+        found = truth.neighborhoods(queries, quota, shortlist(k))
         places = found.segments.starts + np.array([[k - 1], [shortlist(k) - 1]])
+        distances = np.empty((2, len(sample)))
         distances[:, found.queries] = found.distances[places]
         return cls(queries, *distances)
 
 
-class Graph:
-    """It is built on one thread, since only then do the same points give the same graph."""
+class Rounding:
+    """From points to the coordinates that the graph is walked on."""
 
-    def __init__(self, space: Space, k: int, recall: float) -> None:
-        try:
-            from usearch.index import Index
-        except ImportError:
-            raise MissingExtraError.of('algorithm="hnsw"', "hnsw") from None
-        metric = space.metric
-        if metric.p != 2 or (metric.kinds != NUMBER).any() or space.gappy.any():
-            raise SettingError(
-                'algorithm="hnsw" needs a Euclidean, cosine or Mahalanobis distance, and numbers '
-                'with no gaps. Use "auto".'
-            )
-        self.exact, self.k = Planner(space, "auto"), k
-        self.center, unit = center_and_unit(space)
-        self.scale, self.in_bytes = metric.factors * unit, False
+    def __init__(self, space: Space, sample: Ints) -> None:
+        self.space, self.factors = space, space.metric.factors
         low, high = space.points.min(axis=0) / 2, space.points.max(axis=0) / 2
-        self.middle, self.extent = low + high, float(((high - low) * metric.factors).max())
-        order = np.random.default_rng(0).permutation(len(space.points))
-        sample, rest = np.split(order, [min(SAMPLE, len(order) // 5)])
-        trial = None
-        if len(sample) >= 40 and shortlist(k) < len(rest):
-            trial = _Trial.of(space, sample, rest, k)
-            self._try_bytes(trial)
-        dtype = "i8" if self.in_bytes else "f32"
-        self.index: Any = Index(
-            ndim=len(self.scale), metric="l2sq", dtype=dtype, expansion_add=128, expansion_search=1
-        )
-        # A sparse frame first, and then the rest in order, so that links lead to near memory.
-        self.router, first = router_for(space), len(rest) // 10
-        self._add(rest[:first])
-        self._add(self.in_order(space.points, rest[first:]))
-        self.effort, self.recall = 0, 1.0  # no effort means the exact search
-        if trial:
-            self._calibrate(trial, recall)
-        self._add(sample)
+        self.middle, self.extent = low + high, float(((high - low) * self.factors).max())
+        self.center, self.unit = center_and_unit(space._replace(points=space.points[sample]))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "index": bytes(self.index.save())}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        from usearch.index import Index
-
-        vars(self).update(state, index=Index.restore(state["index"]))
-        self.index.expansion_search = 1
-        self.router = Router._make(np.array(each) for each in self.router)
-
-    def _try_bytes(self, trial: "_Trial") -> None:
-        """They are over twice as quick, and serve if rounding keeps neighbors on the shortlist."""
-        step = self.extent / BYTE
-        if 0 < step < np.quantile(trial.last - trial.kth, 0.1):
-            self.scale, self.center = self.exact.space.metric.factors / step, self.middle
-            self.in_bytes = True
-
-    @np.errstate(over="ignore")
-    def _coordinates(self, points: Floats) -> Array:
-        scaled = (points - self.center) * self.scale
-        if self.in_bytes:
-            return np.rint(np.clip(scaled, -BYTE, BYTE)).astype(np.int8)
-        return np.clip(scaled, -1e15, 1e15).astype(np.float32)
+    def suits_bytes(self, trial: _Trial) -> bool:
+        """They take a quarter of the memory, and serve if they keep neighbors on the shortlist."""
+        return bool(0 < self.extent / BYTE < np.quantile(trial.last - trial.kth, 0.1))
 
     @np.errstate(over="ignore")
     def serves(self, points: Floats) -> Flags:
         """The recall says nothing of queries with gaps, or far outside the points' box."""
-        offsets = np.abs(points - self.middle) * self.exact.space.metric.factors
+        offsets = np.abs(points - self.middle) * self.factors
         return offsets.max(axis=1) <= 1.5 * self.extent
 
-    def in_order(self, points: Floats, some: Ints) -> Ints:
-        visits = np.empty(len(points), np.int64)
-        find_homes(self.router, points, visits)
-        return np.sort(visits[some]) & QUERY_MASK
+    @np.errstate(over="ignore")
+    def coordinates(self, points: Floats, *, in_bytes: bool, rounded: bool = False) -> Array:
+        """Queries take the scale of the bytes, but are not `rounded` to them."""
+        center, unit = (self.middle, BYTE / self.extent) if in_bytes else (self.center, self.unit)
+        (count, columns), step = points.shape, max(1, CELLS // points.shape[1])
+        shape = count, -(-columns // STRIDE) * STRIDE
+        coordinates = aligned(shape, np.int8 if rounded else np.float32)
+        coordinates[:, columns:] = 0
+        for start in range(0, count, step):
+            scaled = (points[start : start + step] - center) * (self.factors * unit)
+            held = np.rint(scaled) if rounded else np.clip(scaled, -1e15, 1e15)
+            coordinates[start : start + step, :columns] = held
+        return coordinates
 
-    def _add(self, ids: Ints) -> None:
-        for start in range(0, len(ids), STEP):
-            some = ids[start : start + STEP]
-            self.index.add(some, self._coordinates(self.exact.space.points[some]), threads=1)
 
-    def _calibrate(self, trial: "_Trial", wanted: float) -> None:
-        queries, kth, _ = trial
-        quota = Quota(np.full(len(kth), float(self.k)))
+@dataclass(frozen=True)
+class Walk:
+    rounding: Rounding
+    coordinates: Array
+    graph: Graph
 
-        def recalls(part: slice) -> Floats:
-            found = self.approximately(queries.of(part), quota.of(part), self.k, thread_count(None))
-            hits = found.distances <= found.segments.spread(kth[part] * (1 + 1e-12))
-            return np.minimum(
-                np.bincount(found.segments.owners(), hits, len(kth[part])) / self.k, 1
+    @cached
+    def layers(self) -> Layers:
+        graph, entry = self.graph, int(self.graph.layers.argmax())
+        links, top = np.require(graph.links, requirements="W"), int(graph.layers[entry]) - 1
+        return Layers(self.coordinates, links, graph.starts(), graph.degree, entry, top)
+
+    def nearest(self, queries: QueryPoints, quota: Quota, k: int, effort: int) -> Neighborhoods:
+        count, size = len(queries.points), len(self.coordinates)
+        coordinates = self.rounding.coordinates(queries.points, in_bytes=self.graph.in_bytes)
+        effort, found = min(effort, size), np.full((count, min(shortlist(k), size)), -1)
+        for start in range(0, count, MOST_QUERIES):
+            beam = Beam(
+                np.empty(effort, np.int32),
+                np.empty(effort, np.float32),
+                np.zeros(size, np.uint8),
+                np.empty(2 * self.graph.degree, np.int32),
             )
+            some = slice(start, start + MOST_QUERIES)
+            walk(self.layers, coordinates[some], beam, found[some])
+        owners = np.nonzero(found >= 0)[0]
+        return merge(self.rounding.space, queries, quota, owners, found[found >= 0])
 
-        choosing, measuring = slice(0, len(kth) // 2), slice(len(kth) // 2, None)
-        self.effort = shortlist(self.k)
-        while wanted < 1 and self.effort <= MOST_EFFORT:
-            each = recalls(choosing)
-            if each.mean() - 3 * each.std() / math.sqrt(len(each)) >= wanted + (1 - wanted) / 16:
-                self.recall = float(recalls(measuring).mean())
-                return
-            self.effort += max(1, self.effort // 8)
-        self.effort = 0
 
-    def approximately(
-        self, queries: QueryPoints, quota: Quota, k: int, threads: int
-    ) -> Neighborhoods:
-        # Searching for as many results as the effort sets that effort, with no shared state.
-        effort = min(max(self.effort, self.effort * k // self.k), len(self.index))
-        coordinates = self._coordinates(queries.points)
-        with _searching:
-            matches = self.index.search(coordinates, effort, threads=threads)
-        keys = np.atleast_2d(matches.keys)[:, : shortlist(k)]
-        # A short result is padded with key 0, so only its count says where it ends.
-        counts = np.minimum(getattr(matches, "counts", [keys.shape[1]]), shortlist(k)).astype(
-            np.int64
-        )
-        points = keys[np.arange(keys.shape[1]) < counts[:, None]].astype(np.int64)
-        owners = Segments.of_lengths(counts).owners()
-        return merge(self.exact.space, queries, quota, owners, points)
+def _build(rounding: Rounding, order: Ints, wanted: Approximation, checksum: int) -> Graph:
+    """No graph, if the exact scan would be as quick as one that reaches the recall."""
+    require_faiss()
+    points, k = rounding.space.points, wanted.k
+    sample, rest = np.split(order, [min(SAMPLE, len(order) // 5)])
+    efforts = range(shortlist(k), min(max(256, len(points) // SCANNED), MOST_EFFORT, len(rest)))
+    graph = NO_GRAPH._replace(checksum=checksum)
+    if len(sample) < 40 or not efforts or wanted.recall == 1:
+        return graph
+    trial = _Trial.of(rounding.space, sample, k)
+    in_bytes = rounding.suits_bytes(trial)
+    coordinates = rounding.coordinates(points, in_bytes=in_bytes, rounded=in_bytes)
+    builder = Builder(coordinates, wanted.n_jobs)
+    builder.add(rest)
+    partial = Walk(rounding, coordinates, builder.linked(graph._replace(in_bytes=in_bytes, k=k)))
+    calibrated = _calibrated(partial, trial, efforts, wanted.recall)
+    if calibrated is None:
+        return graph
+    builder.add(sample)
+    return builder.linked(calibrated)
+
+
+def _calibrated(partial: Walk, trial: _Trial, efforts: range, recall: float) -> Graph | None:
+    """With the least effort that clearly reaches the recall."""
+    queries, kth, k = trial.queries, trial.kth, partial.graph.k
+    quota, half = Quota(np.full(len(kth), float(k))), len(kth) // 2
+
+    def recalls(part: slice, effort: int) -> Floats:
+        found = partial.nearest(queries.of(part), quota.of(part), k, effort)
+        hits = found.distances <= found.segments.spread(kth[part] * (1 + 1e-12))
+        return np.minimum(found.segments.sum(hits.astype(float)) / k, 1)
+
+    def enough(effort: int) -> bool:
+        each = recalls(slice(half), effort)
+        return each.mean() - 3 * each.std() / math.sqrt(half) >= recall + (1 - recall) / 16
+
+    low, high = 0, 0  # places among the efforts; doubling first spares the dear ones
+    while not enough(efforts[high]):
+        if high == len(efforts) - 1:
+            return None
+        low, high = high + 1, min(high + efforts[high], len(efforts) - 1)
+    effort = efforts[bisect_left(efforts, True, low, high, key=enough)]
+    measured = float(recalls(slice(half, None), effort).mean())
+    return partial.graph._replace(effort=effort, recall=measured)
+
+
+class Hnsw:
+    def __init__(self, space: Space, wanted: Approximation) -> None:
+        if space.metric.p != 2 or (space.metric.kinds != NUMBER).any() or space.gappy.any():
+            raise SettingError(
+                'algorithm="hnsw" needs a Euclidean, cosine or Mahalanobis distance, and numbers '
+                'with no gaps. Use "auto".'
+            )
+        self.exact = Planner(space, "auto")
+        points, graph = self.exact.space.points, wanted.graph
+        order = scramble(row_hashes(points)).argsort()  # shuffled, whatever order they came in
+        rounding, checksum = Rounding(self.exact.space, order[:SAMPLE]), zlib.crc32(points.data)
+        # Another machine may round the points otherwise, and duplicates then change their order.
+        if graph is None or graph.checksum != checksum or len(graph.layers) not in (0, len(points)):
+            graph = _build(rounding, order, wanted, checksum)
+        self.graph, self.wanted = graph, wanted._replace(graph=graph)
+        linked, in_bytes = points[: len(graph.layers)], graph.in_bytes
+        coordinates = rounding.coordinates(linked, in_bytes=in_bytes, rounded=in_bytes)
+        self.walk = Walk(rounding, coordinates, graph)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Hnsw, (self.exact.space, self.wanted)
 
     def run(self, job: Job) -> None:
-        if not self.effort:
+        if not len(self.graph.layers):
             return self.exact.run(job)
-        return run_job(job, _Finder(self, job, thread_count(job.n_jobs)), 1, len(self.scale))
-
-
-_searching = threading.Lock()  # usearch keeps one scratch space for each of its own threads
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_searching.acquire,
-        after_in_parent=_searching.release,
-        after_in_child=_searching.release,
-    )
+        threads = thread_count(job.n_jobs) if job.size * self.graph.effort > 2000 else 1
+        finder = _Finder(self.walk, self.exact, job)
+        return run_job(job, finder, threads, self.exact.space.points.shape[1])
 
 
 @dataclass(frozen=True)
 class _Finder:
-    graph: Graph
+    walk: Walk
+    exact: Planner
     job: Job
-    threads: int
 
     def find(self, queries: QueryPoints, quota: Quota) -> Iterator[Neighborhoods]:
         left = np.ones(len(quota.amounts), bool)
-        graph, step = self.graph, max(16, STEP * 256 // max(self.graph.effort, self.job.k))
-        served = graph.in_order(queries.points, np.flatnonzero(graph.serves(queries.points)))
+        step = max(16, STEP // self._effort(self.job.k))
+        served = np.flatnonzero(self.walk.rounding.serves(queries.points))
         for start in range(0, len(served), step):
             some = served[start : start + step]
             found = self._nearest(queries.of(some), quota.of(some))
@@ -207,33 +217,25 @@ class _Finder:
             yield Neighborhoods(some[full], segments, found.points[kept], found.distances[kept])
         if left.any():  # a short result is no answer either, so the exact search gives one
             rest = np.flatnonzero(left)
-            found = _exactly(graph.exact, queries.of(rest), quota.of(rest), self.job.k)
+            found = self.exact.neighborhoods(queries.of(rest), quota.of(rest), self.job.k)
             yield found._replace(queries=rest[found.queries])
+
+    def _effort(self, k: int) -> int:
+        graph = self.walk.graph
+        return max(graph.effort, graph.effort * k // graph.k)
 
     def _nearest(self, queries: QueryPoints, quota: Quota) -> Neighborhoods:
         """A wider search finds nearer rows too, so spare rows only ever follow the others."""
-        graph, spare = self.graph, self.job.spare
+        spare = self.job.spare
         k = max(1, self.job.k - spare)
         narrow = quota._replace(amounts=quota.amounts - spare)
-        near = graph.approximately(queries, narrow, k, self.threads)
-        if not spare or not len(near.points):
+        near = self.walk.nearest(queries, narrow, k, self._effort(k))
+        if not spare:
             return near
-        wide = quota._replace(amounts=quota.amounts + 4 * narrow.amounts)
-        far = graph.approximately(queries, wide, self.job.k + 4 * k, self.threads)
+        wide, more = quota._replace(amounts=quota.amounts + 4 * narrow.amounts), self.job.k + 4 * k
+        far = self.walk.nearest(queries, wide, more, self._effort(more))
         cutoffs = near.distances[near.segments.bounds[1:] - 1]
         beyond = far.distances > far.segments.spread(cutoffs)
         owners = np.append(near.segments.owners(), far.segments.owners()[beyond])
         points = np.append(near.points, far.points[beyond])
-        return merge(graph.exact.space, queries, quota, owners, points)
-
-
-def _exactly(planner: Planner, queries: QueryPoints, quota: Quota, k: int) -> Neighborhoods:
-    parts: dict[int, Neighborhoods] = {}
-
-    def answer(finder: Finder, rows: slice) -> Iterator[None]:
-        found = concatenate(list(finder.find(queries.of(rows), quota.of(rows))))
-        parts[rows.start] = found._replace(queries=found.queries + rows.start)
-        yield
-
-    planner.run(Job(len(quota.amounts), k, answer, lambda rows: (queries.of(rows), quota.of(rows))))
-    return concatenate(list(parts.values()))
+        return merge(self.exact.space, queries, quota, owners, points)

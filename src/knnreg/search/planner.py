@@ -1,14 +1,17 @@
 """Picks a search for each job, and builds its index when it is first needed."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from knnreg.arrays import Floats
 from knnreg.distance.minkowski import NUMBER
+from knnreg.distance.space import QueryPoints
 from knnreg.search import warmup
 from knnreg.search.batches import run_job
-from knnreg.search.contract import Finder, Job, Neighborhoods, Space
+from knnreg.search.contract import Finder, Job, Neighborhoods, Quota, Space
 from knnreg.search.exhaustive import Exhaustive, estimated_seconds
+from knnreg.search.merge import concatenate
 from knnreg.search.slabs import Slabs
 from knnreg.search.threads import thread_count
 
@@ -40,6 +43,8 @@ class Planner:
         self._is_line = (
             algorithm == "auto" and space.metric.kinds.tolist() == [NUMBER] and not space.gappy[0]
         )
+        search = "line" if self._is_line else "ball_tree" if algorithm == "ball_tree" else "kd_tree"
+        self._kind = f"{search} {space.metric.p}"
 
     def __reduce__(self) -> tuple[type, tuple[Space, str]]:
         return Planner, (self.space, self.algorithm)
@@ -49,11 +54,26 @@ class Planner:
             self.space.points.shape[1],
             estimated_seconds(self.space, job.size, job.k),
         )
-        with warmup.trying_kernels(seconds, self.space.metric.p) as worth_trying:
+        with warmup.trying_kernels(seconds, self._kind) as worth_trying:
             if worth_trying:
                 return run_job(job, self._compiled(job), self._threads(job), columns)
         threads = thread_count(job.n_jobs) if seconds > 0.2 else 1
         return run_job(job, Exhaustive(self.space), threads, columns)
+
+    def neighborhoods(self, queries: QueryPoints, quota: Quota, k: int) -> Neighborhoods:
+        """All at once, so the queries should be few."""
+        parts: dict[int, Neighborhoods] = {}
+
+        def sample(rows: slice) -> tuple[QueryPoints, Quota]:
+            return queries.of(rows), quota.of(rows)
+
+        def answer(finder: Finder, rows: slice) -> Iterator[None]:
+            found = concatenate(list(finder.find(*sample(rows))))
+            parts[rows.start] = found._replace(queries=found.queries + rows.start)
+            yield
+
+        self.run(Job(len(quota.amounts), k, answer, sample))
+        return concatenate(list(parts.values()))
 
     def _threads(self, job: Job) -> int:
         """Starting a thread, and handing the interpreter back and forth, costs about 0.4 ms."""

@@ -1,5 +1,6 @@
 """Builds the index that the tree searches and the scan share."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -96,9 +97,7 @@ class TreeIndex:
         largest = float(int(min(2 ** (DIGIT_BITS - 1) - 1, 2**15 / columns**0.5)))
         if not extent > 1e-20:
             return NO_SIEVE
-        words = _aligned(
-            (panels * PANEL * LANES // WIDE, 1 + -(-columns // DIGITS), WIDE), np.int32
-        )
+        words = aligned((panels * PANEL * LANES // WIDE, 1 + -(-columns // DIGITS), WIDE), np.int32)
         slack = 4 + columns**2 * 2.0**-23 * largest * (largest / 2 + OFFSET)
         return Sieve(words, float(np.float32(largest / extent)), largest, 0.0, slack)
 
@@ -144,12 +143,12 @@ def _pack(
 ) -> layout.Blocks:
     (order, shape), columns = tree, points.shape[1]
     blocks = int(shape.leaf_blocks[-1])
-    coordinates = _aligned((blocks + RUN // LANES, columns, LANES), precision)
+    coordinates = aligned((blocks + RUN // LANES, columns, LANES), precision)
     packed = layout.Blocks(
         coordinates,
         np.empty(blocks * LANES, np.int32),
         np.empty(blocks, np.uint8),
-        _aligned((len(shape.node_lanes), columns, BOX), precision),
+        aligned((len(shape.node_lanes), columns, BOX), precision),
     )
     run_tasks(
         lambda share: layout.pack_leaves(points, order, frame, shape, packed, share),
@@ -169,12 +168,6 @@ def _by_slab(rows: partition.Rows, slabs: Slabs) -> tuple[partition.Rows, Ints]:
     return partition.Rows(np.hstack([rows.points, numbers]), scale, caps), order
 
 
-def router_for(space: Space) -> layout.Router:
-    """The tree's splits alone, by which to bring near points together."""
-    frame, _ = screening.screen_for(space, np.float32)
-    return _arrange(_split(_rows(space, frame, "boxes"), RUN, 1))[0]
-
-
 def _rows(space: Space, frame: Frame, kind: str) -> partition.Rows:
     points, scale = space.points, space.metric.factors * frame.unit
     if kind == "unsorted":  # with no spread, parts are simply halved
@@ -184,9 +177,9 @@ def _rows(space: Space, frame: Frame, kind: str) -> partition.Rows:
     return partition.Rows(points, scale, np.where(space.metric.kinds == CATEGORY, scale, np.inf))
 
 
-def _aligned(shape: tuple[int, int, int], precision: type[np.number[Any]]) -> np.ndarray:
+def aligned(shape: tuple[int, ...], precision: type[np.number[Any]]) -> np.ndarray:
     """An empty array that starts on a cache line, so that no vector straddles two."""
-    size = shape[0] * shape[1] * shape[2] * precision().itemsize
+    size = math.prod(shape) * precision().itemsize
     raw = np.empty(size + 64, np.uint8)
     start = -raw.__array_interface__["data"][0] % 64
     return raw[start : start + size].view(precision).reshape(shape)

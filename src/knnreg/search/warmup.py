@@ -1,70 +1,95 @@
 """Decides when the kernels are worth waiting for.
 
-Loading them takes about half a second, and compiling them, once for each install, several seconds.
-So jobs run in NumPy until they have cost about as much as the load. After that a small job uses
-any kernel that is ready or cached, but still never waits for one to compile.
+Loading them takes about half a second, and compiling them, once for each install, about ten. So
+jobs run in NumPy until they have cost about as much as the load. After that they use any kernel
+that is ready or cached. One that is not is compiled by another process, while NumPy carries on.
+A job waits for the compiler only once NumPy has cost, or would cost, as much as that wait.
 """
 
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from typing import Any
 
-BUDGET = 0.5  # seconds
+LOADING, COMPILING = 0.5, 8.0  # seconds
+SURFACES = "surfaces"
 
-_spent: defaultdict[object, float] = defaultdict(float)
+_spent: defaultdict[str | None, float] = defaultdict(float)
 _declining: ContextVar[bool] = ContextVar("declining", default=False)
+_wanted: ContextVar[str | None] = ContextVar("wanted", default=None)
 _notice: ContextVar[Callable[[], None] | None] = ContextVar("notice", default=None)
 
 
 class NotCompiledError(Exception):
-    """A small job reached a kernel that would have to be compiled."""
+    """A job that will not wait reached a kernel that would have to be compiled."""
 
 
 @contextmanager
-def trying_kernels(seconds: float, kind: object = None) -> Iterator[bool]:
+def trying_kernels(seconds: float, kind: str | None = None) -> Iterator[bool]:
     """Whether to try the kernels on a job that NumPy would take this long over.
 
     If they are only worth it when compiled already, and are not, the block is left early. Each
-    `kind` of distance has kernels of its own, and so has to earn them itself.
+    `kind` (see `rehearsal.py`) has to earn its own kernels. Those of no kind are quick to compile.
     """
-    if _spent[kind] + seconds > BUDGET:
-        _spent[kind] = 0.0
-        yield True
-        return
     _spent[kind] += seconds
-    if "knnreg.search.kernels.jit" not in sys.modules:
+    earned = _spent[kind] > LOADING
+    if not earned and "knnreg.search.kernels.jit" not in sys.modules:
         yield False
         return
-    with if_compiled():
+    aside = kind if earned and _may_compile_aside() else None
+    waiting = _spent[kind] > (COMPILING if aside else LOADING)
+    with _setting(_wanted, aside), _setting(_declining, not waiting), suppress(NotCompiledError):
         yield True
-        _spent[kind] -= seconds  # the kernels did the job
+        _spent[kind] = 0.0 if waiting else _spent[kind] - seconds  # the kernels did the job
+
+
+def expect_surfaces() -> None:
+    """NumPy cannot fit them, so their kernels are compiled while the work before them is done."""
+    from knnreg.search.rehearsal import fit_a_surface
+
+    with _setting(_wanted, SURFACES if _may_compile_aside() else None), if_compiled():
+        fit_a_surface()
 
 
 @contextmanager
 def if_compiled() -> Iterator[None]:
     """The block is left at the first kernel that would have to be compiled."""
-    token = _declining.set(True)
-    try:
-        with suppress(NotCompiledError):
-            yield
-    finally:
-        _declining.reset(token)
+    with _setting(_declining, True), suppress(NotCompiledError):
+        yield
 
 
-def before_compiling() -> None:
+@contextmanager
+def announcing(notice: Callable[[], None]) -> Iterator[None]:
+    """Call `notice` before each kernel that a job waits for."""
+    with _setting(_notice, notice):
+        yield
+
+
+def before_compiling(cache: str | None) -> None:
+    """`cache` is the folder that the kernel will be saved in."""
+    if cache and (kind := _wanted.get()):
+        from knnreg.search.rehearsal import start
+
+        start(kind, cache)
     if _declining.get():
         raise NotCompiledError
     if notice := _notice.get():
         notice()
 
 
+def _may_compile_aside() -> bool:
+    """In a frozen or embedded program, the executable is not an interpreter."""
+    interpreter = os.path.basename(sys.executable or "").lower().startswith("python")
+    return interpreter and os.environ.get("KNNREG_COMPILE") != "wait"
+
+
 @contextmanager
-def announcing(notice: Callable[[], None]) -> Iterator[None]:
-    """Call `notice` before each kernel that has to be compiled."""
-    token = _notice.set(notice)
+def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _notice.reset(token)
+        variable.reset(token)

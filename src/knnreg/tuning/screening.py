@@ -44,8 +44,7 @@ def copy_groups(data: Dataset) -> Ints | None:
 
 def _codes(rows: Floats) -> Ints:
     duplicates = collapse(np.ascontiguousarray(rows), always=True)[1]
-    assert duplicates is not None
-    return duplicates.point_of_each_row()
+    return np.arange(len(rows)) if duplicates is None else duplicates.point_of_each_row()
 
 
 def _agreement(codes: Ints) -> float:

@@ -42,9 +42,12 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # Numba's own method first loads all that compiling needs, which takes as long again.
+            loaded = self._load_overload(sig, target_context)
+            # Two processes that save at the same moment may give one file to two signatures.
+            return loaded if loaded.signature.args == tuple(sig) else None
         except Exception:
-            return None  # so Numba compiles the kernel, and saves it over the damaged file
+            return None  # so Numba compiles the kernel, and saves it over any damaged file
 
     def save_overload(self, sig: Any, data: Any) -> None:
         for _ in range(2):
@@ -105,8 +108,9 @@ class _CompilationListener(event.Listener):  # type: ignore[misc]
     collecting = False
 
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST):
-            warmup.before_compiling()
+        dispatcher = started.data["dispatcher"]
+        if dispatcher.py_func.__qualname__.endswith(_DIGEST):
+            warmup.before_compiling(dispatcher._cache.cache_path)
             self.collecting = gc.isenabled()
             gc.disable()  # collections would take a sixth of the time
 

@@ -185,6 +185,21 @@ def load(_: Any, pointer: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def load_floats(_: Any, pointer: Any, offset: Any) -> Any:
+    """As float32, from float32 or from signed integers."""
+    stored, floats = Lanes(pointer.dtype), Lanes(types.float32)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _vector_address(builder, args[0], args[1], context.get_value_type(stored))
+        vector = builder.load(address, align=1)
+        if stored == floats:
+            return vector
+        return builder.sitofp(vector, context.get_value_type(floats))
+
+    return floats(pointer, types.intp), emit
+
+
+@intrinsic
 def store(_: Any, pointer: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(args[2], _vector_address(builder, args[0], args[1], args[2].type), align=4)
