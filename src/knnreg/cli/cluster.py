@@ -113,7 +113,7 @@ def predict_on_cluster(request: Request, options: Options, results: Results) -> 
             answer = answerer(model, predicting.asking(model, request.level)(model))
             barred = None if fitted.excluded is None else shared(fitted.excluded)
             output = predicting.Output(model.data, results)
-            with terminal.progress("Predicting", None) as advance:
+            with terminal.progress("Predicting") as advance:
 
                 def collect(keep: int) -> None:
                     while len(waiting) > keep:
@@ -181,7 +181,7 @@ def _sharded(files: list[str], path: str, options: Options) -> fitting.Fitted:
         raise SettingError("On shards, --exclude needs a column of ids. Name it with --id.")
     roles = replace(roles, label=head.label if options.exclude else None)
     how = shared((roles, settings.reading, conventions))
-    with terminal.progress("Indexing", 1):
+    with terminal.progress("Indexing"):
         table = Partitions.read([dask.delayed(_read)(piece, how) for piece in pieces], settings)
         model, tuned = fit_on_shards(table, settings, plan)
     index = model.index

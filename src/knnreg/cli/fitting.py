@@ -75,7 +75,8 @@ class Fitted:
 
         codes = list(dict.fromkeys(self.conventions.gap_codes.stated))
         parameters = self.parameters | {"na": codes, "roles": self.roles(options)}
-        save_model(Saved(self.model, self.tuned, parameters), path)
+        with terminal.progress("Saving"):
+            save_model(Saved(self.model, self.tuned, parameters), path)
 
     def name_row(self, row: int) -> str:
         labels = self.model.data.labels
@@ -155,7 +156,8 @@ def _fit(path: str, options: Options, *, tune: bool, assess: bool, as_text: bool
         only_named=bool(first.columns),
         ignored=[name for name in first.ignore if key(name) not in map(key, first.ruled)],
     )
-    sheet = read_sheet(path, wanted)
+    with terminal.reading(path):
+        sheet = read_sheet(path, wanted)
     roles = roles_of(options, sheet)
     for name, _, _ in (each.rpartition("=") for each in split(options.na) if "=" in each):
         sheet.require(name)
@@ -163,19 +165,22 @@ def _fit(path: str, options: Options, *, tune: bool, assess: bool, as_text: bool
         from knnreg.tuning.plan import Plan
 
         parameters = tuning_parameters(options, sheet)
-        file = read_training(sheet, roles, Plan.of(parameters).reading(), conventions)
+        with terminal.progress("Reading"):
+            file = read_training(sheet, roles, Plan.of(parameters).reading(), conventions)
         _require_radians(file, options)
         parameters["categorical"] = file.categorical or None
         parameters["column_weights"] = column_weights_for(parameters["column_weights"], file)
         tuned = run_tuning(file, Plan.of(parameters), options, assess=assess)
         return Fitted(tuned.model, conventions, file, tuned, parameters)
     settings = settings_of(options, sheet)
-    file = read_training(sheet, roles, settings.reading, conventions)
+    with terminal.progress("Reading"):
+        file = read_training(sheet, roles, settings.reading, conventions)
     _require_radians(file, options)
     for k in read_ks(options.k or ""):
         check_k(k, len(file.data), file.data.total)
     settings = replace(for_file(settings, file), categorical=file.categorical or None)
-    return Fitted(Model.fit(file.data, settings, name_row=file.name_row), conventions, file)
+    with terminal.progress("Fitting"):
+        return Fitted(Model.fit(file.data, settings, name_row=file.name_row), conventions, file)
 
 
 def _require_radians(file: TrainingFile, options: Options) -> None:
@@ -196,7 +201,8 @@ def _load(path: str, options: Options, roles: Sequence[str]) -> Fitted:
             f"{path} is a fitted model, so {option_for(fixed[0])} cannot change it. Fit the table "
             "again."
         )
-    model, tuned, parameters = load_model(path)
+    with terminal.progress("Loading"):
+        model, tuned, parameters = load_model(path)
     known = [str(name) for name in model.data.target_names or ()]
     for target in split(options.target, lambda name: key(name) in map(key, known)):
         if known and key(target) not in map(key, known):

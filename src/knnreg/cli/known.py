@@ -37,8 +37,9 @@ def _read(fitted: Fitted, path: str, options: Options) -> tuple[Sheet, Examples,
             raise SettingError(f"This model's rows have a {name}. Name its column with --{name}.")
     extras = Extras(targets, roles["id"], roles["count"], roles["exposure"])
     wanted = Wanted([*titles(data.schema), *extras.names], options.query_sheet, queries=True)
-    sheet = read_sheet(path, wanted._replace(encoding=encoding_of(options)))
-    return sheet, *read_known(sheet, data.schema, extras, fitted.query_conventions())
+    with terminal.reading(path):
+        sheet = read_sheet(path, wanted._replace(encoding=encoding_of(options)))
+        return sheet, *read_known(sheet, data.schema, extras, fitted.query_conventions())
 
 
 def known_rows(fitted: Fitted, test: str | None, by: str | None, options: Options) -> Known:
@@ -102,9 +103,10 @@ def update(fitted: Fitted, path: str | None, drop: list[str], options: Options) 
         fitted = replace(fitted, parameters=fitted.parameters | {"last_number": last})
     added, gone = 0 if new is None else len(new), 0 if dropped is None else len(dropped)
     if fitted.tuned is None:
-        fitted = replace(fitted, model=Model.fit(changed(model, new, dropped), model.settings))
+        with terminal.progress("Updating"):
+            fitted = replace(fitted, model=Model.fit(changed(model, new, dropped), model.settings))
     else:
-        with terminal.progress("Updating", 1):
+        with terminal.progress("Updating"):
             tuned = updated(fitted.tuned, new, dropped)
         fitted = replace(fitted, model=tuned.model, tuned=tuned)
         for row in tuned.set_aside:

@@ -1,5 +1,7 @@
 """The commands, and how they end."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -258,7 +260,7 @@ def tune(
     if (tuned := fitted.tuned) is None:
         raise SettingError(f"{table} holds a model with stated settings. Tune its table instead.")
     fitting.announce(fitted, swamping=False)
-    with terminal.progress("Scrambling each column", 1):
+    with terminal.progress("Scrambling each column"):
         importances = own_importances(tuned.model)
     if plot:
         showing.draw_tuning(fitted, importances, plot)
@@ -420,12 +422,12 @@ def main() -> None:
 
     def notice() -> None:
         if not announced:
-            terminal.say(
-                "compiling the fast search for this machine; this happens once, and takes some "
-                "seconds"
-            )
+            terminal.say("compiling for this machine; this happens once, and takes some seconds")
         announced.append(True)
 
+    # Our garbage is arrays, which need no collector; its passes would add a tenth to a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # So that a request to stop, like Ctrl-C, removes any unfinished file.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     try:

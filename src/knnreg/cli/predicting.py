@@ -172,7 +172,8 @@ class Output:
                 + (f"; {counted(self.flagged, 'row')} have a note" if self.flagged > 1 else "")
             )
         if path:
-            write_file(self.results, path)
+            with terminal.progress("Writing"):
+                write_file(self.results, path)
         elif (form or ("table" if sys.stdout.isatty() else "csv")) == "table":
             self._show(whole=form == "table")
         else:
@@ -225,7 +226,7 @@ def gather(
         with terminal.progress("Predicting", len(fitted.file.sheet)) as advance:
             output.add(fitted.file.sheet, _own_rows(fitted, level, advance))
         return
-    with terminal.progress("Predicting", None) as advance:
+    with terminal.progress("Predicting") as advance:
         for sheet, table in queries:
             rows = encoded(fitted, table)
             with fitted.naming(sheet.name_row if sheet.unit else lambda _: "the query"):

@@ -28,7 +28,7 @@ def report(
     fitted: Fitted, queries: Iterator[tuple[Sheet, Table]], request: Request, label: str | None
 ) -> str:
     model, tuned, sheets = fitted.model, fitted.tuned, _within_limit(queries)
-    with terminal.progress("Scrambling each column", 1):
+    with terminal.progress("Scrambling each column"):
         importances = own_importances(model)
     gathered = QueryData(model, fitted.profile, [each.name for each in importances])
     with terminal.progress("Explaining", sum(len(sheet) for sheet, _ in sheets)) as advance:

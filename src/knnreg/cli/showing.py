@@ -84,6 +84,7 @@ def deliver_document(
         deliver(PAGE + text if form == "html" else text, path)
 
 
+@terminal.progress("Drawing")
 def draw(path: str, painters: Sequence[Callable[[Any], Any]]) -> None:
     import warnings
 
@@ -110,7 +111,8 @@ def explain_one(
         raise SettingError(f"--row must be from 1 to {len(sheet):,}; got {row}.")
     place = (row or 1) - 1
     query = table.take(np.array([place]))
-    with fitted.naming(lambda _: sheet.name_row(place) if sheet.unit else "the query"):
+    name = sheet.name_row(place) if sheet.unit else "the query"
+    with fitted.naming(lambda _: name), terminal.progress("Explaining"):
         return Explanation(**vars(explain(fitted.model, fitted.profile, query, request)))
 
 
@@ -123,7 +125,7 @@ def explain_own(
         rows = model.index.rows_named([label])
     elif not len(rows := np.flatnonzero(data.row_positions == row - 1)):
         raise SettingError(f"--row is {row}, but the table has no such row with a target.")
-    with fitted.naming(lambda _: fitted.name_row(int(rows[0]))):
+    with fitted.naming(lambda _: fitted.name_row(int(rows[0]))), terminal.progress("Explaining"):
         return Explanation(**vars(explain_left_out(model, rows, request)))
 
 

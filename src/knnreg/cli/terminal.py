@@ -6,8 +6,9 @@ import os
 import sys
 import textwrap
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import IO, Any
 
 from knnreg.errors import visible
@@ -101,30 +102,58 @@ def show(blocks: Sequence[Any], columns: int = 100) -> None:
         write(render(blocks, "text", columns) + "\n")
 
 
+class _Bar:
+    def __init__(self, label: str, total: int | None) -> None:
+        self.label, self.total, self.completed = label, total, 0
+        self.since, self.ended = time.monotonic(), threading.Event()
+
+    def advance(self, steps: int = 1) -> None:
+        self.completed += steps
+
+    def draw_until_ended(self) -> None:
+        if self.ended.wait(PATIENCE):
+            return
+        from rich.console import Console
+        from rich.live import Live
+
+        _accept_any_text(sys.stderr)
+        console = Console(stderr=True)
+        with Live(
+            get_renderable=self._line, console=console, transient=True, redirect_stdout=False
+        ):
+            self.ended.wait()
+
+    def _line(self) -> Any:
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+
+        amount = f"{self.completed:,} rows" if self.completed else ""
+        if self.total:
+            amount = f"{min(self.completed / self.total, 1):.0%}"
+        line, bar = Table.grid(padding=(0, 1)), ProgressBar(self.total, self.completed, width=30)
+        line.add_row(self.label, bar, amount, f"{time.monotonic() - self.since:.0f} s")
+        return line
+
+
 @contextmanager
-def progress(label: str, total: int | None) -> Iterator[Callable[..., None]]:
-    """Yields a function that advances a bar.
+def progress(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Yields a function that advances a bar. With no `total`, its steps are rows.
 
     It shows only on a terminal, and only for long work.
     """
     if not sys.stderr.isatty():
         yield lambda steps=1: None
         return
-    from rich import progress as bars
-    from rich.console import Console
-
-    _accept_any_text(sys.stderr)
-    amount = bars.TaskProgressColumn() if total else bars.TextColumn("{task.completed:,.0f} rows")
-    columns = bars.TextColumn(label), bars.BarColumn(), amount, bars.TimeElapsedColumn()
-    bar = bars.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    )
-    task, timer = bar.add_task(label, total=total), threading.Timer(PATIENCE, bar.start)
-    timer.start()
+    bar = _Bar(label, total)
+    drawing = threading.Thread(target=bar.draw_until_ended, daemon=True)
+    drawing.start()
     try:
-        yield lambda steps=1: bar.advance(task, steps)
+        yield bar.advance
     finally:
-        timer.cancel()
-        timer.join()
-        if bar.live.is_started:
-            bar.stop()
+        bar.ended.set()
+        drawing.join()
+
+
+def reading(path: str) -> AbstractContextManager[Any]:
+    """No bar is drawn over what is being typed."""
+    return nullcontext() if path == "-" and sys.stdin.isatty() else progress("Reading")
