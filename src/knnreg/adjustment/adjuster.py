@@ -12,7 +12,7 @@ from knnreg.adjustment.learned import Learned
 from knnreg.adjustment.slopes import local_slopes
 from knnreg.adjustment.surface import ABSENT, Known, Local, innermost, noise_terms
 from knnreg.adjustment.trend import chunks
-from knnreg.arrays import Floats, Ints
+from knnreg.arrays import Floats, Ints, distinct_rows
 from knnreg.caching import cached
 from knnreg.neighbors.nearby import Nearby
 from knnreg.neighbors.neighbors import Neighbors
@@ -214,7 +214,7 @@ class Differences:
         """How much of each difference the left-out row itself put into the trend."""
         trend, data = self.adjuster.learned.trends[target], self.adjuster.data
         owners = self.nearby.neighbors.segments.owners()
-        distinct, places = np.unique(self.nearby.neighbors.ids, return_inverse=True)
+        distinct, places = distinct_rows(self.nearby.neighbors.ids, len(data))
         theirs, parts = trend.design(data.values, distinct), np.empty(len(owners))
         step = max(1, 32768 // theirs.slots.shape[1])  # entries, so that they stay in the cache
         for some in chunks(len(own), trend.width):

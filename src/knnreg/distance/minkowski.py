@@ -82,7 +82,8 @@ def distance(metric: Metric, pair: Pair, widened: bool) -> Number:
     total = largest = 0.0
     for j in range(len(metric.kinds)):
         g = gap(metric, pair, j, widened)
-        largest = larger(largest, g)
+        if p != 1:
+            largest = larger(largest, g)
         total = total + (g * g if p == 2 else g)
     if p == np.inf:
         total = largest

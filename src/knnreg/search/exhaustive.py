@@ -13,8 +13,8 @@ from knnreg.search.contract import Neighborhoods, Quota, Space
 from knnreg.search.merge import concatenate
 from knnreg.search.selection import Pairs, cutoffs, select, within
 
-PAIRS = 1 << 15  # compared at once, so that the temporaries stay in the cache
-CHUNKS = 16  # handed on together
+PAIRS = 1 << 16  # compared at once, so that the temporaries stay in the cache
+CHUNKS = 8  # handed on together
 
 
 def estimated_seconds(space: Space, queries: int, k: int) -> float:

@@ -57,7 +57,7 @@ class Planner:
         with warmup.trying_kernels(seconds, self._kind) as worth_trying:
             if worth_trying:
                 return run_job(job, self._compiled(job), self._threads(job), columns)
-        threads = thread_count(job.n_jobs) if seconds > 0.2 else 1
+        threads = thread_count(job.n_jobs) if seconds > 0.05 else 1
         return run_job(job, Exhaustive(self.space), threads, columns)
 
     def neighborhoods(self, queries: QueryPoints, quota: Quota, k: int) -> Neighborhoods:

@@ -1,7 +1,7 @@
 """Fills the cache of kernels from another process, by running a made-up job there.
 
 A kind of job is "surfaces", or a search and its power, as in "kd_tree 2.0". The process sees none
-of the user's data, yields to all other work, and ends by itself.
+of the user's data, and ends by itself.
 """
 
 import os
@@ -17,6 +17,9 @@ import numpy as np
 from knnreg.search import warmup
 
 CLAIM = 120  # seconds for which one process's attempt keeps others from making the same
+HEAD_START = 1.5  # seconds, after which a rehearsal would finish before we could
+
+_started: dict[str, tuple[float, threading.Thread]] = {}
 
 
 def start(kind: str, cache: str) -> None:
@@ -31,11 +34,21 @@ def start(kind: str, cache: str) -> None:
         process = subprocess.Popen(
             command, stdin=nowhere, stdout=nowhere, stderr=nowhere, env=environment
         )
-        threading.Thread(target=process.wait, daemon=True).start()
+        waiter = threading.Thread(target=process.wait, daemon=True)
+        waiter.start()
+        _started[kind] = time.monotonic(), waiter
+
+
+def finish(kind: str) -> None:
+    """Wait for a rehearsal that is well under way."""
+    since, waiter = _started.get(kind, (0.0, None))
+    if waiter is not None and waiter.is_alive() and time.monotonic() - since > HEAD_START:
+        warmup.announce()
+        waiter.join(warmup.COMPILING)
 
 
 def fit_a_surface() -> None:
-    """A job that cannot wait for this starts with `krige`, so that comes last."""
+    """A job that compiles these for itself starts with `krige`, so that comes last."""
     from knnreg.search.kernels import kriging
 
     def covariance() -> kriging.Covariance:
@@ -71,12 +84,12 @@ def search(algorithm: str, p: float) -> None:
 def main(kind: str) -> None:
     if kind == warmup.SURFACES:
         return fit_a_surface()
-    if hasattr(os, "nice"):
-        os.nice(10)
     warmup.LOADING = warmup.COMPILING = 0.0
     algorithm, p = kind.split()
     return search(algorithm, float(p))
 
 
 if __name__ == "__main__":
+    if sys.argv[1] != warmup.SURFACES and hasattr(os, "nice"):  # NumPy stands in for the others
+        os.nice(19)
     main(sys.argv[1])

@@ -46,6 +46,16 @@ def within(table: Floats, limits: Floats) -> Pairs:
     return Pairs(*np.divmod(places, table.shape[1]), table.take(places))
 
 
+def _ties_in_order(pairs: Pairs) -> Ints:
+    """The points of pairs that are in order already, with the lowest first among equals."""
+    owners, points, distances = pairs
+    opens = (distances[1:] != distances[:-1]) | (owners[1:] != owners[:-1])
+    if opens.all():
+        return points
+    floors = np.append(0, opens.cumsum()) * (int(points.max()) + 1)
+    return np.sort(floors + points) - floors
+
+
 def select(
     pairs: Pairs,
     quota: Quota,
@@ -56,7 +66,10 @@ def select(
     count = len(quota.amounts)
     if not quota.gate.open:
         pairs = pairs.take(np.flatnonzero(quota.gate.admits(pairs.owners, pairs.points)))
-    pairs = pairs.take(np.lexsort((pairs.points, pairs.distances, pairs.owners)))
+    order = pairs.distances.argsort()
+    short = pairs.owners.astype(np.min_scalar_type(count))  # NumPy sorts these by counting
+    pairs = pairs.take(order.take(short.take(order).argsort(kind="stable")))
+    pairs = pairs._replace(points=_ties_in_order(pairs))
     owners, points, distances = pairs
     segments = Segments.of_lengths(np.bincount(owners, minlength=count))
     each = Tolerance(np.broadcast_to(tolerance.absolute, count)[owners], tolerance.relative)
@@ -69,7 +82,7 @@ def select(
             snapped = distances[own].tolist()
             snap(snapped, slacks[own].tolist(), len(snapped))
             distances[own] = snapped
-        points = points[np.lexsort((points, distances, owners))]
+        points = _ties_in_order(pairs)
 
     limits = np.full(count, -1.0)
     if quota.by_radius:

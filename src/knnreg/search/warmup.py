@@ -76,6 +76,10 @@ def before_compiling(cache: str | None) -> None:
         start(kind, cache)
     if _declining.get():
         raise NotCompiledError
+    announce()
+
+
+def announce() -> None:
     if notice := _notice.get():
         notice()
 

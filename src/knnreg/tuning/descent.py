@@ -11,7 +11,7 @@ import numpy as np
 
 from knnreg.adjustment.inputs import Inputs
 from knnreg.adjustment.surface import LIMIT, NOISE, SIZES, TREND, Known, Local, Shape, noise_terms
-from knnreg.arrays import Flags, Floats, Ints
+from knnreg.arrays import Flags, Floats, Ints, distinct_rows
 
 FEWEST_STEPS, STEPS, BATCH = 75, 200, 128
 HUBER, LIKELIHOOD, FREEDOM = 5.0, 0.3, 6.0
@@ -67,9 +67,7 @@ class Step:
     """Some lessons, tried under one shape."""
 
     def __init__(self, shape: Shape, lessons: Lessons, rows: Ints) -> None:
-        used = np.zeros(len(lessons.known_targets), bool)
-        used[lessons.ids[rows]] = True
-        known, ids = np.flatnonzero(used), (used.cumsum() - 1).take(lessons.ids[rows])
+        known, ids = distinct_rows(lessons.ids[rows], len(lessons.known_targets))
         own = lessons.inputs.take(rows)
         inputs = Inputs(*map(np.vstack, zip(own, lessons.known_inputs.take(known), strict=True)))
         self.shape, self.inputs, self.points = shape, inputs, shape.points(inputs)

@@ -14,6 +14,7 @@ from knnreg.distance.conditions import Conditions
 from knnreg.errors import DataError
 from knnreg.model import Model
 from knnreg.neighbors.index import NeighborIndex
+from knnreg.search import rehearsal, warmup
 from knnreg.settings import Settings
 from knnreg.tables.dataset import Dataset
 from knnreg.tables.schema import Schema
@@ -63,13 +64,17 @@ def select(
         whole_folds = _large_enough(whole_folds)
     pairs = zip(whole_folds, sampled(whole_folds, plan.queries, random), strict=True)
     kept, folds = zip(*(pair for pair in pairs if len(pair[1].test)), strict=True)
+    fewest = min(len(fold.train) for fold in folds)
+    learns = plan.learn and fewest >= FEWEST_TO_LEARN
+    learns = learns and not is_sparse(data.values) and not plan.reading().distances
+    surfaces = surfaces and fewest >= FEWEST_FOR_SURFACES and len(data.targets) <= MOST_SURFACES
+    if learns and surfaces:
+        warmup.expect_surfaces()
     for settings in plan.geometries():
         selector.try_textbook(_validations(folds, _suited(settings, data), [None] * len(folds)))
     tick()
     learned, settings = None, selector.settings()
-    fewest = min(len(fold.train) for fold in folds)
-    enough = fewest >= FEWEST_TO_LEARN
-    if plan.learn and enough and not is_sparse(data.values) and not settings.reading.distances:
+    if learns:
         with one_blas_thread():
             settings, learned, by_fold = _learn(data, folds, _learning(plan, settings, data.schema))
             tick()
@@ -79,8 +84,8 @@ def select(
             selector.try_learned(_learned_grid(plan, settings), validations)
             selector.try_limit(validations)
             tick()
-            possible = fewest >= FEWEST_FOR_SURFACES and len(data.targets) <= MOST_SURFACES
-            if possible and surfaces:
+            if surfaces:
+                rehearsal.finish(warmup.SURFACES)
                 selector.try_surface(validations, sampled(kept, SAMPLE, random), random)
             selector.carry_textbook(settings.adjustment, learned)
             tick()

@@ -27,6 +27,7 @@ TEXTBOOK_SCHEMES = ("uniform", "distance")
 LIMIT, CLEARLY = 5.0, 1.5  # residual deviations, and standard errors
 WORTH_IT = 0.05  # the gain that a surface must bring, in standard errors
 MOST_PAIRS = 50_000_000  # of a validation row and a neighbor, to which the range of k may grow
+MOST_ADJUSTED = 256  # neighbors; more take most of the time, and gain nothing that shows
 SHARES = np.arange(1, 11) / 10  # of the weight, for a surface
 
 
@@ -157,15 +158,18 @@ class Selector:
         most = max(1, int(min(model.available(queries) for model, _, queries in validations)))
         unit = validations[0].model.data.typical_count
         ks, results = sorted({min(k * unit, most) for k in grid.ks}), []
-        pairs = MOST_PAIRS // 20 if grid.adjusting else MOST_PAIRS
-        most = min(most, unit * pairs // sum(len(each.test) for each in validations))
+        most = min(most, unit * MOST_PAIRS // sum(len(each.test) for each in validations))
+        if grid.adjusting:
+            most = min(most, unit * MOST_ADJUSTED)
         steps = (2,) if grid.adjusting else (1.2, 1.4, 1.7, 2, 2.4, 2.8, 3.4, 4)
         while True:
             results += self._score(grid._replace(ks=ks), validations)
             edge, best = ks[-1], max(results, key=lambda result: result.mean)
             inner = [each.mean for each in results if each.settings["n_neighbors"] < edge]
-            # Adjusted candidates are dear, so for them the gain at the edge must be worth having.
-            needed = max(inner, default=-np.inf) + (best.error / 20 if grid.adjusting else 0)
+            needed = max(inner, default=-np.inf)
+            if grid.adjusting:  # these are dear, so the edge must lead them all, and clearly
+                others = [each.mean for each, _ in self.learning if each is not best]
+                needed = max([needed + best.error / 20, *others])
             if not best.mean > needed or edge >= most:
                 break
             ks = sorted({min(round(edge * step), most) for step in steps})
