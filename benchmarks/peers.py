@@ -64,6 +64,24 @@ def faiss(X, y, k, p):
     return lambda Q: mean_of(y, faiss.knn(np.ascontiguousarray(Q, np.float32), rows, k, metric)[1])
 
 
+def matrix_product(X, y, k, p):
+    """In float32, and in blocks of at most 64 MB."""
+    if p != 2:
+        raise NotImplementedError
+    rows, step = X.astype(np.float32), max(1, 2**24 // len(X))
+    halves = np.einsum("ij,ij->i", rows, rows) / 2
+
+    def nearest(queries):
+        table = queries.astype(np.float32) @ rows.T
+        np.subtract(halves, table, out=table)
+        return table.argmin(axis=1) if k == 1 else table.argpartition(k - 1)[:, :k]
+
+    return lambda Q: np.concatenate(
+        [mean_of(y, nearest(Q[start : start + step])) for start in range(0, len(Q), step)]
+    )
+
+
 PEERS = {
-    peer.__name__: peer for peer in (pykdtree, pynanoflann, ckdtree, intelex, faiss, scikit_learn)
+    peer.__name__: peer
+    for peer in (pykdtree, pynanoflann, ckdtree, intelex, faiss, scikit_learn, matrix_product)
 }

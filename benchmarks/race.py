@@ -1,4 +1,4 @@
-"""Races fit + predict on numeric arrays against the fastest of six peers, and checks our answers.
+"""Races fit + predict on numeric arrays against the fastest of seven peers, and checks our answers.
 
 Each table is run with six pairs of k and distance; one of a million rows with two, unless --full.
 """

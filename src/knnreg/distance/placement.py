@@ -109,8 +109,8 @@ def plan_placement(
     """`sample` is some of the training rows."""
     recipe = settings.recipe
     assert recipe is not None
-    kinds = np.array([CATEGORY if each.kind == "category" else NUMBER for each in schema.columns])
-    periods = np.full(len(schema), np.inf)
+    kinds, periods = np.full(len(schema), NUMBER), np.full(len(schema), np.inf)
+    kinds[schema.of_kind("category")] = CATEGORY
     for name, period in (settings.cyclic or {}).items():
         j = _plain_column(schema, name, "cyclic", kinds)
         kinds[j], periods[j] = CYCLIC, period

@@ -121,7 +121,7 @@ class Geometry:
 
     @cached
     def _all_used(self) -> bool:
-        return self.used.tolist() == list(range(len(self.weights)))
+        return np.array_equal(self.used, np.arange(len(self.weights)))
 
     @cached
     def _any_gappy(self) -> bool:
@@ -188,10 +188,11 @@ def geometry_of(
     spreads = _pool_sphere(spreads, sphere)
     counts = (weights > 0) & ((spreads > 0) | recipe.shared)
     if "empty" in schema.kinds and not recipe.shared:
-        counts[[j for j, column in enumerate(schema.columns) if column.kind == "empty"]] = False
-    counts[sphere] = counts[sphere].all()
-    order = np.array([*(j for j in range(len(counts)) if j not in sphere), *sphere])
-    used = order[counts[order]]
+        counts[schema.of_kind("empty")] = False
+    used = np.flatnonzero(counts)
+    if sphere:  # it comes last, and whole or not at all
+        used = np.setdiff1d(used, sphere)
+        used = np.append(used, sphere) if counts[sphere].all() else used
     factors = _factors(weights[used], spreads[used], p)
     for j in used[(spreads[used] > 0) & ~((factors > 1e-305) & (factors < 1e305))]:
         raise DataError(

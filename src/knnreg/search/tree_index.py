@@ -75,16 +75,21 @@ class TreeIndex:
         coordinates, blocks = self.tree.blocks.coordinates, len(self.tree.blocks.used)
         boxes = np.empty((-(-blocks // PANEL), coordinates.shape[1], 2), self.precision)
         sieve, moved = self._empty_sieve(len(boxes)), [0.0]
+        enclosed = len(self.tree.blocks.boxes) > 0
 
         def fill(panels: tuple[int, int]) -> None:
             for first in range(*panels, 8):  # so that the second pass finds them in the cache
                 last = min(first + 8, panels[1])
-                enclose_panels(coordinates, blocks, boxes, (first, last))
+                if enclosed:
+                    enclose_panels(coordinates, blocks, boxes, (first, last))
                 if len(sieve.words):
                     span = (first * PANEL, min(last * PANEL, blocks))
                     moved.append(round_points(sieve, coordinates, span))
 
-        run_tasks(fill, shares(len(boxes), self.threads), self.threads)
+        if not enclosed:
+            boxes[..., 0], boxes[..., 1] = -self.frame.edge, self.frame.edge
+        if enclosed or len(sieve.words):
+            run_tasks(fill, shares(len(boxes), self.threads), self.threads)
         return Panels(boxes, sieve._replace(moved=max(moved)))
 
     def _empty_sieve(self, panels: int) -> Sieve:
@@ -116,8 +121,10 @@ def build_index(
     splits = _split(rows, leaf, threads, order)
     router, shape, height = _arrange(splits)
 
+    boxed = kind != "unsorted"  # or no box would be small enough to rule anything out
+
     def pack(points: Floats, frame: Frame, precision: Precision) -> layout.Blocks:
-        return _pack(points, frame, precision, (splits.order, shape), threads)
+        return _pack(points, frame, precision, (splits.order, shape), threads, boxed=boxed)
 
     packed, nodes, keys = pack(space.points, frame, precision), len(shape.node_lanes), NO_KEYS
     if slabs is not None:
@@ -140,6 +147,8 @@ def _pack(
     precision: Precision,
     tree: tuple[Ints, layout.Shape],
     threads: int,
+    *,
+    boxed: bool,
 ) -> layout.Blocks:
     (order, shape), columns = tree, points.shape[1]
     blocks = int(shape.leaf_blocks[-1])
@@ -148,7 +157,7 @@ def _pack(
         coordinates,
         np.empty(blocks * LANES, np.int32),
         np.empty(blocks, np.uint8),
-        aligned((len(shape.node_lanes), columns, BOX), precision),
+        aligned((len(shape.node_lanes) if boxed else 0, columns, BOX), precision),
     )
     run_tasks(
         lambda share: layout.pack_leaves(points, order, frame, shape, packed, share),
@@ -170,8 +179,8 @@ def _by_slab(rows: partition.Rows, slabs: Slabs) -> tuple[partition.Rows, Ints]:
 
 def _rows(space: Space, frame: Frame, kind: str) -> partition.Rows:
     points, scale = space.points, space.metric.factors * frame.unit
-    if kind == "unsorted":  # with no spread, parts are simply halved
-        scale = np.zeros(len(scale))
+    if kind == "unsorted":  # with no columns to go by, parts are simply halved
+        points = np.empty((len(points), 0))
     elif space.gappy.any():
         points = np.where(np.isnan(points), frame.center[frame.order.argsort()], points)
     return partition.Rows(points, scale, np.where(space.metric.kinds == CATEGORY, scale, np.inf))

@@ -29,6 +29,8 @@ from knnreg.search.screening import first_precision
 from knnreg.search.slabs import Slabs
 from knnreg.search.tree_index import NO_SIEVE, TreeIndex, build_index
 
+BATCH = 256  # queries that scan together
+
 
 class Request(NamedTuple):
     tree_index: TreeIndex
@@ -69,13 +71,13 @@ def descend(request: Request, visits: Ints, room: int) -> tuple[Candidates, floa
 
 def sweep(request: Request, visits: Ints, room: int) -> tuple[Candidates, float]:
     index, quota, tree, probes = request
-    # A batch is bounded in memory, and in time so that Ctrl-C is heard.
-    most = min(256, max(1, 4 * CHUNK // room), max(16, 2**34 // index.space.points.size))
-    visits = visits[: -(-len(visits) // -(-len(visits) // most))]  # even batches
+    visits = visits[: max(16, 2**34 // index.space.points.size)]  # so that Ctrl-C is heard
+    batches = -(-len(visits) // min(BATCH, max(1, 4 * CHUNK // room)))
+    size = -(-len(visits) // batches)
     panels, (_, rows) = index.panels, probes.coordinates.shape
     if rows > tree.screen.columns:  # the queries have gaps
         panels = panels._replace(sieve=NO_SIEVE)
-    lanes = -(-len(visits) // LANES) * LANES
+    lanes = -(-size // LANES) * LANES
     batch = scan.QueryBlock(
         columns=np.empty((rows, lanes | LANES), index.precision),  # an odd stride suits the cache
         limits=np.empty(lanes, index.precision),
@@ -87,11 +89,16 @@ def sweep(request: Request, visits: Ints, room: int) -> tuple[Candidates, float]
         marks=np.empty(scan.GROUP * PANEL, np.uint8),
         pairs=np.empty(lanes * scan.CROWDED, np.int32),
     )
-    state = scan.Scan(tree, panels, quota, probes, new_workspace(index, len(visits), room), batch)
-    out = new_candidates(len(visits), room * len(visits))
-    answered, compared, sifted = scan.scan_panels(state, visits, out)
-    cost = (compared + sifted / DIGITS) * (tree.screen.columns + 3) / len(visits)
-    return first_candidates(out, answered), cost
+    state = scan.Scan(tree, panels, quota, probes, new_workspace(index, size, room), batch)
+    out = new_candidates(len(visits), room * size + (CHUNK if batches > 1 else 0))
+    answered, blocks = 0, 0.0
+    for start in range(0, len(visits), size):
+        if answered < start or out.bounds[start] > CHUNK:  # a query, or all of them, lacked room
+            break
+        rest = Candidates(out.points, out.bounds[start:])
+        more, compared, sifted = scan.scan_panels(state, visits[start : start + size], rest)
+        answered, blocks = answered + more, blocks + compared + sifted / DIGITS
+    return first_candidates(out, answered), blocks * (tree.screen.columns + 3) / len(visits)
 
 
 class SharpeningIndex:

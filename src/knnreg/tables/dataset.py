@@ -245,7 +245,7 @@ def _schema_of(table: Table, reading: Reading, earlier: Dataset | None) -> tuple
         categorical = set(range(table.width))
     else:
         categorical = set(shape.places(reading.categorical, "categorical"))
-    categorical |= {j for j, column in enumerate(shape.columns) if column.kind == "category"}
+    categorical |= set(shape.of_kind("category"))
     schema, table = infer_schema(table, categorical)
     return earlier.schema.joined(schema) if earlier else schema, table
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from knnreg.tables.numbers import CellError, are_exact, stack
 from knnreg.tables.table import Names, Table, column_label
 
 ALL = slice(None)
+PART = 1 << 15  # cells
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,9 @@ class AllNumbers(Sequence[Column]):
 
     def __len__(self) -> int:
         return self.width
+
+    def __iter__(self) -> Iterator[Column]:
+        return repeat(NUMBERS, self.width)
 
     def __getitem__(self, place: Any) -> Any:
         chosen = range(self.width)[place]
@@ -48,6 +53,11 @@ class Schema:
         if isinstance(self.columns, AllNumbers):
             return {"number"}
         return {column.kind for column in self.columns}
+
+    def of_kind(self, kind: str) -> list[int]:
+        if kind not in self.kinds:
+            return []
+        return [j for j, column in enumerate(self.columns) if column.kind == kind]
 
     def label(self, column: Index) -> str:
         return column_label(self.names, column)
@@ -83,14 +93,15 @@ class Schema:
         """Some rows of a table with these columns, as a fresh C-contiguous array."""
         block = table.columns.T[rows] if isinstance(table.columns, np.ndarray) else None
         if block is not None and self.kinds <= {"number", "boolean"} and _converts_exactly(block):
-            values = np.array(block, np.float64, order="C")
+            values, usable = _copy(block, gaps=gaps)
         else:
             encoded = []
             for j, column in enumerate(self.columns):
                 with _locating(table, rows, j):
                     encoded.append(column.encode(table.columns[j][rows]))
             values = stack(encoded)
-        if np.isinf(values).any() if gaps else not np.isfinite(values).all():
+            usable = _usable(values, gaps=gaps)
+        if not usable:
             row, j = np.argwhere(np.isinf(values) if gaps else ~np.isfinite(values))[0]
             raise unusable(values[row, j], table.cell(range(len(table))[rows][row], j), table.role)
         return values
@@ -129,6 +140,22 @@ def unusable(value: float, cell: str, role: str) -> DataError:
     return DataError.worded(
         lambda name: f"{message}, or use {name(allow)} with a Minkowski metric."
     )
+
+
+def _usable(values: Floats, *, gaps: bool) -> bool:
+    return not np.isinf(values).any() if gaps else bool(np.isfinite(values).all())
+
+
+def _copy(block: Array, *, gaps: bool) -> tuple[Floats, bool]:
+    """And whether it is usable. Each part is checked while it is still in the cache."""
+    if block.size <= 2 * PART or not block.flags.c_contiguous:
+        values = np.array(block, np.float64, order="C")
+        return values, _usable(values, gaps=gaps)
+    values, step, usable = np.empty(block.shape), max(1, PART // block.shape[1]), True
+    for start in range(0, len(block), step):
+        values[start : start + step] = block[start : start + step]
+        usable &= _usable(values[start : start + step], gaps=gaps)
+    return values, usable
 
 
 def _converts_exactly(block: Array) -> bool:

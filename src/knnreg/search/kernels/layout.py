@@ -130,7 +130,7 @@ def sides(column: Pointer, blocks: int, step: int) -> tuple[float, float]:
 def pack_leaves(
     points: Floats, order: Ints, frame: Frame, shape: Shape, blocks: Blocks, leaves: tuple[int, int]
 ) -> None:
-    """Copy a range of leaves into their blocks, and note their boxes."""
+    """Copy a range of leaves into their blocks, and note their boxes if there is room for any."""
     columns, ahead = points.shape[1], len(order) - 16
     starts, first_blocks, ids = at(shape.leaf_starts, 0), at(shape.leaf_blocks, 0), at(order, 0)
     for leaf in range(leaves[0], leaves[1]):
@@ -147,6 +147,8 @@ def pack_leaves(
                 row = at(points, point * columns)
                 for j in range(columns):
                     block[j * LANES + i] = to_screen(frame, row[at(frame.order, 0)[j]], j)
+        if not len(blocks.boxes):
+            continue
         lane = at(shape.leaf_lanes, 0)[leaf]
         box = at(blocks.boxes, lane // LANES * columns * BOX + lane % LANES)
         for j in range(columns):
