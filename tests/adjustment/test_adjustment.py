@@ -123,3 +123,15 @@ def test_the_gradient_of_the_distances_loss(p):
     loss, point = _Loss(trial, p, np.zeros(3), 0.1), np.array([0.4, 1.5, 0.3, -0.5, 0.1])
     numeric = [(loss(point + step)[0] - loss(point - step)[0]) / 0.02 for step in np.eye(5) / 100]
     np.testing.assert_allclose(loss(point)[1], numeric, atol=2e-4, rtol=1e-3)
+
+
+def test_sparse_sums_give_the_same_trend_as_dense_ones(monkeypatch):
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.random(900), random.integers(0, 150, 900)])
+    X[::9, 0] = np.nan
+    y, counts = np.sin(X[:, 1]) + random.random(900), random.integers(1, 4, 900)
+    model = KNeighborsRegressor(adjust="additive", categorical=[1], missing="allow")
+    dense = model.fit(X, y, counts).predict(X[:50])
+    monkeypatch.setattr("knnreg.adjustment.trend.MANY_ROWS", 0)
+    monkeypatch.setattr("knnreg.adjustment.trend.SPARSE", 0)
+    np.testing.assert_allclose(model.fit(X, y, counts).predict(X[:50]), dense, atol=1e-8)

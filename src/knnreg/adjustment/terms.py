@@ -5,7 +5,7 @@ or lies between two.
 """
 
 from collections.abc import Sequence, Set
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -126,6 +126,13 @@ class Design(NamedTuple):
         dense = np.zeros((len(self.slots), self.width))
         np.put_along_axis(dense, self.slots, self.parts, axis=1)
         return dense
+
+    def compressed(self) -> Any:
+        from scipy.sparse import csr_array
+
+        starts = np.arange(len(self.slots) + 1) * self.slots.shape[1]
+        shape = len(self.slots), self.width
+        return csr_array((self.parts.ravel(), self.slots.ravel(), starts), shape)
 
     def take(self, rows: Ints) -> "Design":
         return Design(self.slots.take(rows, axis=0), self.parts.take(rows, axis=0), self.width)

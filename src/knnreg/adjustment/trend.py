@@ -6,7 +6,7 @@ MacKay's updates. A column that does not help gets a variance, and so an effect,
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from knnreg.tables.dataset import Dataset
 
 CELLS = 1 << 20  # of a dense design, at once
 KEPT_CELLS = 1 << 23
+MANY_ROWS, SPARSE = 20_000, 20  # beyond these rows, and slots for each entry, sparse products pay
 JUDGES = 4000  # rows whose leave-one-out errors choose the link
 # Any link fits one steady rise, but they part beyond the range. So a root or a logarithm must gain
 # this many rows' worth of error.
@@ -228,12 +229,15 @@ def _sums(terms: Sequence[Term], values: Floats, outputs: Floats, masses: Floats
     gram, center = np.zeros((width, width)), np.zeros(width)
     roots, products = np.sqrt(masses), np.zeros((width, len(means)))
     weighted = (outputs - means) * roots[:, None]
-    for part in chunks(rows, width):
-        sparse = design(terms, values[part])
-        dense = sparse._replace(parts=sparse.parts * roots[part, None]).dense()
-        gram += dense.T @ dense
-        products += dense.T @ weighted[part]
-        center += roots[part] @ dense / rows
+    entries = sum(1 if term.is_category else 2 for term in terms)
+    sparse = rows > MANY_ROWS and width > SPARSE * entries
+    for part in chunks(rows, 4 * entries if sparse else width):
+        some = design(terms, values[part])
+        some = some._replace(parts=some.parts * roots[part, None])
+        matrix: Any = some.compressed() if sparse else some.dense()
+        gram += (matrix.T @ matrix).toarray() if sparse else matrix.T @ matrix
+        products += matrix.T @ weighted[part]
+        center += roots[part] @ matrix / rows
     gram -= rows * center * center[:, None]
     return _Sums(rows, center, means, gram, products, np.square(weighted).sum(axis=0))
 
