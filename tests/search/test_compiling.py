@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from knnreg.search import rehearsal, warmup
+from knnreg.search.kernels import jit  # noqa: F401  (so that even small jobs try the kernels)
 
 
 @pytest.fixture
@@ -40,6 +41,13 @@ def test_a_large_job_waits(started):
     assert waits(60)
 
 
+def test_a_kernel_that_the_rehearsal_did_not_bring_is_waited_for(started, monkeypatch):
+    monkeypatch.setattr(rehearsal, "has_ended", lambda *_: True)
+    assert not waits(0.1)
+    assert waits(3)
+    assert not started
+
+
 def test_no_process_is_started_against_the_users_wish(started, monkeypatch):
     monkeypatch.setenv("KNNREG_COMPILE", "wait")
     assert waits(3)
@@ -55,17 +63,19 @@ def test_a_program_that_is_not_an_interpreter_is_not_run_again(started, monkeypa
 def test_another_process_fills_the_cache_and_only_one_does(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(rehearsal, "_started", {})
-    rehearsal.start(warmup.SURFACES, str(tmp_path))
+    stem = str(tmp_path / "kernels")
+    rehearsal.start(warmup.SURFACES, stem)
     first = rehearsal._started[warmup.SURFACES]
-    rehearsal.start(warmup.SURFACES, str(tmp_path))
+    rehearsal.start(warmup.SURFACES, stem)
     assert rehearsal._started[warmup.SURFACES] is first
     first[1].join(120)
     assert len(list(tmp_path.rglob("kriging.*.nbc"))) == 2
+    assert rehearsal.has_ended(warmup.SURFACES, stem)
 
 
 def test_a_cache_that_cannot_be_written_starts_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(rehearsal, "_started", {})
-    rehearsal.start(warmup.SURFACES, os.fspath(tmp_path / "absent"))
+    rehearsal.start(warmup.SURFACES, os.fspath(tmp_path / "absent" / "kernels"))
     assert not rehearsal._started
 
 
@@ -78,7 +88,7 @@ def versions():
     kernels = [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
     return {(each, types) for each in kernels for types in each.overloads}
 for kind in ("surfaces", "kd_tree 1.0", "line 1.0"):
-    rehearsal.main(kind)
+    rehearsal.rehearse(kind)
 rehearsed, X = versions(), np.random.default_rng(0).random((2100, 6)).round(2)
 KNeighborsRegressor(p=1).fit(X[:, :1], X[:, 1]).predict(X[:, :1])
 X[::7, 0] = np.nan

@@ -150,3 +150,17 @@ if os.fork() == 0:
 raise SystemExit(os.wait()[1])
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+@pytest.mark.parametrize("weights", [None, np.full(len(X), 0.5), np.arange(len(X)) % 3 / 2])
+def test_an_explanation_has_the_neighbors_of_the_prediction(weights):
+    model = KNeighborsRegressor(3, algorithm="hnsw", recall=0.5).fit(X, y, weights)
+    explained = [model.explain(query[None]).prediction for query in Q[:40]]
+    np.testing.assert_allclose(explained, model.predict(Q[:40]), rtol=1e-12)
+    exact = KNeighborsRegressor(3).fit(X, y, weights).predict(Q[:40])
+    assert not np.allclose(explained, exact)
+
+
+def test_far_more_neighbors_than_were_fitted_for_come_from_the_exact_search(fitted):
+    exact = KNeighborsRegressor().fit(X, y)
+    np.testing.assert_array_equal(fitted.kneighbors(Q, 400), exact.kneighbors(Q, 400))

@@ -6,7 +6,7 @@ import numpy as np
 
 from knnreg.arrays import Floats
 
-POWERS = (1.0, 0.5, 0.0)
+POWERS: tuple[float, ...] = (1.0, 0.5, 0.0)
 
 
 class Link(NamedTuple):

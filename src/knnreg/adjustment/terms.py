@@ -28,7 +28,7 @@ class Term(NamedTuple):
     @property
     def slots(self) -> int:
         """Categories have one more, which is always 0, for the rare and the unseen."""
-        return len(self.knots) + 1 + self.is_category
+        return len(self.knots) + (2 if self.is_category else 1)
 
     def locate(self, column: Floats) -> tuple[Ints, Floats | None]:
         """Each row's slot, and how far it lies toward the next. Beyond the knots a line is flat."""
@@ -38,7 +38,7 @@ class Term(NamedTuple):
         if self.is_category:
             places = self.knots.searchsorted(column)
             known = self.knots.take(places, mode="clip") == column
-            return np.where(known, places, last - ~missing), None
+            return np.where(known, places, np.where(missing, last, last - 1)), None
         if self.period < np.inf:
             column = column % self.period
         along = np.interp(column, self.knots, np.arange(len(self.knots)))
@@ -60,9 +60,8 @@ def plan_terms(schema: Schema, values: Floats, periods: Floats, ignored: Set[int
     frequencies = np.sort(np.concatenate([[0], *(count for _, count in counts.values())]))
     rare = frequencies[max(-LEVELS - 1, -len(frequencies))]
     numbers = max(len(columns) - len(categories), 1)
-    most = int(
-        np.clip(min(len(values) ** 0.5 / 1.5, KNOTS / numbers), 2 + (numbers < 200), MOST_KNOTS)
-    )
+    fewest = 3 if numbers < 200 else 2
+    most = int(np.clip(min(len(values) ** 0.5 / 1.5, KNOTS / numbers), fewest, MOST_KNOTS))
     terms = [Term(np.empty(0), is_category=False)] * len(schema)
     for j in columns:
         if j in counts:

@@ -171,12 +171,7 @@ def fit_trends(
     fitted, values = [terms[j] for j in active], data.values.take(active, axis=1)
     slots = np.concatenate([np.arange(spans[j].start, spans[j].stop) for j in active])
     # The plain scale comes first: the others start from its variances.
-    links = [
-        [Link.of(y, each) for each in (POWERS if y.min() >= 0 else POWERS[:1])]
-        if power is None
-        else [Link.of(y, 1.0), Link.of(y, power)][: 1 + (power != 1)]
-        for y, power in zip(data.targets, powers, strict=True)
-    ]
+    links = [_links(y, power) for y, power in zip(data.targets, powers, strict=True)]
     outputs = [
         link.forward(y) for y, some in zip(data.targets, links, strict=True) for link in some
     ]
@@ -210,6 +205,15 @@ def _error(trend: Trend, values: Floats, targets: Floats, rows: Ints) -> float:
     )
     x, y = x - x.mean(), y - y.mean()
     return float(y @ y) - max(float(x @ y), 0) ** 2 / max(float(x @ x), 1e-300)
+
+
+def _links(targets: Floats, power: float | None) -> list[Link]:
+    """The plain one, and then any others to try."""
+    if power is None:
+        powers = POWERS if targets.min() >= 0 else POWERS[:1]
+    else:
+        powers = (1.0,) if power == 1 else (1.0, power)
+    return [Link.of(targets, each) for each in powers]
 
 
 class _Sums(NamedTuple):

@@ -15,7 +15,8 @@ from knnreg.tables.schema import Schema
 def column_weights(schema: Schema, settings: DistanceSettings) -> Floats:
     if settings.metric == "seuclidean":
         variances = metric_array(settings, "V", (len(schema),))
-        for j in np.flatnonzero(variances <= 0):
+        if variances.min() <= 0:
+            j = (variances <= 0).argmax()
             raise SettingError(f'metric_params["V"] must be above 0; {schema.label(j)} is not.')
         return 1 / variances
     given = settings.parameter("w") if settings.column_weights is None else settings.column_weights
@@ -42,7 +43,9 @@ def read_weights(schema: Schema, given: Any, setting: str) -> Floats:
             f"{setting} has {counted(weights.size, 'weight')} for "
             f"{counted(len(schema), 'column')}. Give one for each, or a dict by name."
         )
-    for j in np.flatnonzero(~((weights >= 0) & (weights < np.inf))):
+    usable = (weights >= 0) & (weights < np.inf)
+    if not usable.all():
+        j = usable.argmin()
         raise SettingError(
             f"{setting} gives {schema.label(j)} {weights[j]}; it must be finite and 0 or more."
         )

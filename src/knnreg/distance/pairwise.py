@@ -95,7 +95,9 @@ def _by_function(function: Callable[[Any, Any], float], rows: Any, queries: Any)
 
 
 def _checked(table: Floats) -> Floats:
-    for query, row in np.argwhere(~(table >= 0)):
+    usable = table >= 0
+    if not usable.all():
+        query, row = np.argwhere(~usable)[0]
         raise DataError(
             f"The metric gave {table[query, row]} for training row {row}. Distances must be 0 or "
             "more."
@@ -104,7 +106,8 @@ def _checked(table: Floats) -> Floats:
 
 
 def check_distances(matrix: Any, name_row: Callable[[int], str]) -> None:
-    for row in (matrix < 0).nonzero()[0] if matrix.min() < 0 else ():
+    if matrix.min() < 0:
+        row = (matrix < 0).nonzero()[0][0]
         raise DataError(
             f"Negative values in data passed to precomputed distance matrix, in {name_row(row)}."
         )

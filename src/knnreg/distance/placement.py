@@ -68,14 +68,18 @@ class Placement:
             lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
         extreme = np.flatnonzero(~((lengths > 1e-140) & (lengths < 1e140)))
         lengths[extreme] = np.hypot.reduce(values[extreme], axis=1, initial=0)
-        for row in extreme[~((lengths[extreme] > 0) & (lengths[extreme] < np.inf))]:
+        usable = (lengths > 0) & (lengths < np.inf)
+        if not usable.all():
+            row = usable.argmin()
             raise no_direction(name_row(int(row)), self.embedding == "centered direction")
         return values / lengths[:, None]
 
     def _on_globe(self, values: Floats, name_row: NameRow) -> Floats:
         latitude, longitude = (values[:, column] for column in self.sphere[:2])
         if self.degrees:
-            for row in np.flatnonzero((np.abs(latitude) > 90) | (np.abs(longitude) > 360)):
+            outside = (np.abs(latitude) > 90) | (np.abs(longitude) > 360)
+            if outside.any():
+                row = outside.argmax()
                 raise DataError(
                     f"Latitude {latitude[row]:g} and longitude {longitude[row]:g} in "
                     f"{name_row(int(row))} are not a place. Give degrees, with latitude first."

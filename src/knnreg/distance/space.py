@@ -194,7 +194,10 @@ def geometry_of(
         used = np.setdiff1d(used, sphere)
         used = np.append(used, sphere) if counts[sphere].all() else used
     factors = _factors(weights[used], spreads[used], p)
-    for j in used[(spreads[used] > 0) & ~((factors > 1e-305) & (factors < 1e305))]:
+    in_range = (factors > 1e-305) & (factors < 1e305)
+    beyond = used[(spreads[used] > 0) & ~in_range]
+    if len(beyond):
+        j = beyond[0]
         raise DataError(
             f"With its weight and spread, {schema.label(min(j, len(schema) - 1))} is beyond the "
             "range of float64. Change its unit or its weight."

@@ -1,6 +1,5 @@
 """Maps a function over the neighbors of batches of queries."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -179,14 +178,14 @@ class LocalIndex(NeighborIndex):
         if rule.own is not None and queries.points is None and not queries.altered:
             queries = queries._replace(points=self.encoder.left_out(self.data, rule.own))
         answers = Answers.blank(queries.size, question)
-        k = search.rows + (rule.own is not None)
-        if search.radius is not None:
-            k = RADIUS_GUESS
-        elif training.data.counts is not None:
-            k = min(math.ceil(k / min(training.point_counts.mean(), 1)), self.size)
+        k, spare_points = RADIUS_GUESS, 0
+        if search.radius is None:
+            rows = search.rows if rule.own is None else search.rows + 1
+            k = training.points_for(rows)
+            spare_points = k - training.points_for(rows - search.spare) if search.spare else 0
         work = Retrieval(self.encoder, training, queries, question, answers, progress)
         job = Job(queries.size, k, work.answer, work.sample, n_jobs, search.spare, rule.narrows)
-        index.searcher.run(job)
+        index.searcher.run(job._replace(spare_points=spare_points))
         return answers
 
     def _map_roughly(self, queries: Queries, question: Question, n_jobs: int | None) -> Answers:

@@ -1,5 +1,6 @@
 """The training rows: leads from the points that a search finds back to rows and their targets."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -41,6 +42,12 @@ class TrainingRows:
             return np.require(duplicates.counts, requirements="W")
         return duplicates.groups().sum(counts.take(duplicates.rows))
 
+    def points_for(self, rows: int) -> int:
+        """About how many points hold this many rows."""
+        if self.data.counts is None:
+            return rows
+        return min(math.ceil(rows / min(self.point_counts.mean(), 1)), len(self.data))
+
     @cached
     def uncounted(self) -> "TrainingRows":
         """Each row once, unless its count is 0."""
@@ -56,7 +63,9 @@ class TrainingRows:
             return (self._singly(points, batch),)
         if not search.singly:
             return (self._grouped(points, batch),)
-        most = search.singly + (batch.own is not None) if self.data.counts is None else np.inf
+        most: float = search.singly if batch.own is None else search.singly + 1
+        if self.data.counts is not None:
+            most = np.inf
         return (self._singly(rows, batch) for rows in _expand(points, self.duplicates, most))
 
     def _singly(self, rows: Neighbors, batch: Batch) -> Nearby:

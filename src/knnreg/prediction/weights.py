@@ -50,7 +50,8 @@ class Weighting(NamedTuple):
     @property
     def rows_needed(self) -> int:
         """How many of the nearest rows a search must find."""
-        return self.k + (isinstance(self.scheme, str) and self.scheme in KERNELS)
+        is_kernel = isinstance(self.scheme, str) and self.scheme in KERNELS
+        return self.k + 1 if is_kernel else self.k
 
 
 def weigh(nearby: Nearby, weighting: Weighting) -> Chosen:

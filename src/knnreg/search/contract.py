@@ -98,6 +98,7 @@ class Job(NamedTuple):
     n_jobs: int | None = None
     spare: int = 0  # rows of each quota that must not affect which rows fill the rest
     gated: bool = False  # its quotas have a gate
+    spare_points: int = 0  # how much of k is for the spare rows
 
 
 class Searcher(Protocol):

@@ -10,8 +10,8 @@ from knnreg.errors import MissingExtraError
 from knnreg.search.threads import thread_count
 from knnreg.segments import Segments
 
-DEGREE = 24  # links of a point in each layer, and twice as many in the lowest
-BUILDING_EFFORT = 24
+DEGREE = 22  # links of a point in each layer, and twice as many in the lowest
+BUILDING_EFFORT = 20
 STEP = 1 << 22  # coordinates added between two chances to hear Ctrl-C
 GROUPS = 1 << 12  # of links, renumbered at once
 MOST_LAYERS, MOST_EFFORT = 32, 8192

@@ -38,6 +38,11 @@ def shortlist(k: int) -> int:
     return k + k // 4 + 3
 
 
+def most_effort(points: int) -> int:
+    """Beyond it, the exact scan is quicker."""
+    return min(max(256, points // SCANNED), MOST_EFFORT)
+
+
 class _Trial(NamedTuple):
     """Points that are held out of the graph, and their true distances to the others."""
 
@@ -80,7 +85,8 @@ class Rounding:
     def coordinates(self, points: Floats, *, in_bytes: bool, rounded: bool = False) -> Array:
         """Queries take the scale of the bytes, but are not `rounded` to them."""
         center, unit = (self.middle, BYTE / self.extent) if in_bytes else (self.center, self.unit)
-        (count, columns), step = points.shape, max(1, CELLS // points.shape[1])
+        count, columns = points.shape
+        step = max(1, CELLS // columns)
         shape = count, -(-columns // STRIDE) * STRIDE
         coordinates = aligned(shape, np.int8 if rounded else np.float32)
         coordinates[:, columns:] = 0
@@ -103,10 +109,18 @@ class Walk:
         links, top = np.require(graph.links, requirements="W"), int(graph.layers[entry]) - 1
         return Layers(self.coordinates, links, graph.starts(), graph.degree, entry, top)
 
+    def effort(self, k: int) -> int:
+        return max(self.graph.effort, self.graph.effort * k // self.graph.k)
+
+    def pays(self, k: int) -> bool:
+        size = len(self.coordinates)
+        return size > 0 and self.effort(k) <= most_effort(size)
+
     def nearest(self, queries: QueryPoints, quota: Quota, k: int, effort: int) -> Neighborhoods:
         count, size = len(queries.points), len(self.coordinates)
         coordinates = self.rounding.coordinates(queries.points, in_bytes=self.graph.in_bytes)
-        effort, found = min(effort, size), np.full((count, min(shortlist(k), size)), -1)
+        effort = min(effort, size)
+        found = np.full((count, min(shortlist(k), size)), -1)
         for start in range(0, count, MOST_QUERIES):
             beam = Beam(
                 np.empty(effort, np.int32),
@@ -125,7 +139,7 @@ def _build(rounding: Rounding, order: Ints, wanted: Approximation, checksum: int
     require_faiss()
     points, k = rounding.space.points, wanted.k
     sample, rest = np.split(order, [min(SAMPLE, len(order) // 5)])
-    efforts = range(shortlist(k), min(max(256, len(points) // SCANNED), MOST_EFFORT, len(rest)))
+    efforts = range(shortlist(k), min(most_effort(len(points)), len(rest)))
     graph = NO_GRAPH._replace(checksum=checksum)
     if len(sample) < 40 or not efforts or wanted.recall == 1:
         return graph
@@ -176,7 +190,8 @@ class Hnsw:
         self.exact = Planner(space, "auto")
         points, graph = self.exact.space.points, wanted.graph
         order = scramble(row_hashes(points)).argsort()  # shuffled, whatever order they came in
-        rounding, checksum = Rounding(self.exact.space, order[:SAMPLE]), zlib.crc32(points.data)
+        rounding = Rounding(self.exact.space, order[:SAMPLE])
+        checksum = zlib.crc32(points.data)
         # Another machine may round the points otherwise, and duplicates then change their order.
         if graph is None or graph.checksum != checksum or len(graph.layers) not in (0, len(points)):
             graph = _build(rounding, order, wanted, checksum)
@@ -189,7 +204,7 @@ class Hnsw:
         return Hnsw, (self.exact.space, self.wanted)
 
     def run(self, job: Job) -> None:
-        if not len(self.graph.layers):
+        if not self.walk.pays(job.k - job.spare_points):
             return self.exact.run(job)
         threads = thread_count(job.n_jobs) if job.size * self.graph.effort > 2000 else 1
         finder = _Finder(self.walk, self.exact, job)
@@ -203,39 +218,56 @@ class _Finder:
     job: Job
 
     def find(self, queries: QueryPoints, quota: Quota) -> Iterator[Neighborhoods]:
+        k = max(1, self.job.k - self.job.spare_points)
+        needed = quota._replace(amounts=quota.amounts - self.job.spare)
+        step = max(16, STEP // self.walk.effort(self.job.k))
         left = np.ones(len(quota.amounts), bool)
-        step = max(16, STEP // self._effort(self.job.k))
-        served = np.flatnonzero(self.walk.rounding.serves(queries.points))
+        served: Ints = np.flatnonzero(self.walk.rounding.serves(queries.points))
         for start in range(0, len(served), step):
             some = served[start : start + step]
-            found = self._nearest(queries.of(some), quota.of(some))
-            owners = found.segments.owners()
-            counts = quota.counts[found.points] if len(quota.counts) else None
-            full = np.bincount(owners, counts, len(some)) >= quota.amounts[some] * FULL
-            left[some[full]], kept = False, full[owners]
-            segments = Segments.of_lengths(found.segments.lengths[full])
-            yield Neighborhoods(some[full], segments, found.points[kept], found.distances[kept])
+            found = self.walk.nearest(queries.of(some), needed.of(some), k, self.walk.effort(k))
+            some, found = _filled(some, found, needed)
+            if self.job.spare and len(some):
+                found = self._with_spare(queries.of(some), quota.of(some), found, k)
+            if len(some):
+                left[some] = False
+                yield found._replace(queries=some)
         if left.any():  # a short result is no answer either, so the exact search gives one
             rest = np.flatnonzero(left)
             found = self.exact.neighborhoods(queries.of(rest), quota.of(rest), self.job.k)
             yield found._replace(queries=rest[found.queries])
 
-    def _effort(self, k: int) -> int:
-        graph = self.walk.graph
-        return max(graph.effort, graph.effort * k // graph.k)
-
-    def _nearest(self, queries: QueryPoints, quota: Quota) -> Neighborhoods:
+    def _with_spare(
+        self, queries: QueryPoints, quota: Quota, near: Neighborhoods, k: int
+    ) -> Neighborhoods:
         """A wider search finds nearer rows too, so spare rows only ever follow the others."""
-        spare = self.job.spare
-        k = max(1, self.job.k - spare)
-        narrow = quota._replace(amounts=quota.amounts - spare)
-        near = self.walk.nearest(queries, narrow, k, self._effort(k))
-        if not spare:
-            return near
-        wide, more = quota._replace(amounts=quota.amounts + 4 * narrow.amounts), self.job.k + 4 * k
-        far = self.walk.nearest(queries, wide, more, self._effort(more))
+        more = self.job.k + 4 * k
+        wide = quota._replace(amounts=quota.amounts + 4 * (quota.amounts - self.job.spare))
+        far = None
+        if self.walk.pays(more):
+            far = self.walk.nearest(queries, wide, more, self.walk.effort(more))
+        if far is None or not _fills(far, quota).all():
+            far = self.exact.neighborhoods(queries, wide, more)
         cutoffs = near.distances[near.segments.bounds[1:] - 1]
-        beyond = far.distances > far.segments.spread(cutoffs)
-        owners = np.append(near.segments.owners(), far.segments.owners()[beyond])
+        far_owners = far.segments.spread(far.queries)
+        beyond = far.distances > cutoffs[far_owners]
+        owners = np.append(near.segments.owners(), far_owners[beyond])
         points = np.append(near.points, far.points[beyond])
         return merge(self.exact.space, queries, quota, owners, points)
+
+
+def _fills(found: Neighborhoods, quota: Quota) -> Flags:
+    """Which of the queries, which are in order, have all the rows that they want."""
+    counts = quota.counts[found.points] if len(quota.counts) else None
+    rows = np.bincount(found.segments.owners(), counts, len(found.queries))
+    return rows >= quota.amounts * FULL
+
+
+def _filled(some: Ints, found: Neighborhoods, quota: Quota) -> tuple[Ints, Neighborhoods]:
+    """Only those of some queries."""
+    full = _fills(found, quota.of(some))
+    kept = found.segments.spread(full)
+    segments = Segments.of_lengths(found.segments.lengths[full])
+    return some[full], Neighborhoods(
+        np.arange(len(segments)), segments, found.points[kept], found.distances[kept]
+    )

@@ -85,9 +85,10 @@ class Planner:
 
     def one(self, point: Floats, rows: int, counts: Floats) -> Neighborhoods | None:
         """A short cut for one query with no gaps, once there is a tree. None if it is not taken."""
-        if self._index is None or self._index.kind == "unsorted" or self.algorithm == "brute":
+        built = self._index  # read once, since another thread may replace it
+        if built is None or built.kind == "unsorted" or self.algorithm == "brute":
             return None
-        index = self._index.current
+        index = built.current
         try:
             wanted, walker = self._walkers.pop()
         except IndexError:

@@ -22,10 +22,12 @@ HEAD_START = 1.5  # seconds, after which a rehearsal would finish before we coul
 _started: dict[str, tuple[float, threading.Thread]] = {}
 
 
-def start(kind: str, cache: str) -> None:
-    claim = Path(cache, f"{kind}.rehearsed")
-    command = [sys.executable, "-P", "-m", __name__, kind]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+def start(kind: str, stem: str) -> None:
+    """`stem` begins the names of files in the cache, for this version of the kernels."""
+    claim = Path(f"{stem} {kind}.begun")
+    command = [sys.executable, "-P", "-m", __name__, kind, stem]
+    paths = os.pathsep.join(map(str, sys.path))
+    environment = os.environ | {"PYTHONPATH": paths, "KNNREG_COMPILE": "wait"}
     nowhere = subprocess.DEVNULL
     with suppress(OSError):  # then the jobs compile for themselves, once that pays
         if claim.exists() and abs(time.time() - claim.stat().st_mtime) < CLAIM:
@@ -37,6 +39,11 @@ def start(kind: str, cache: str) -> None:
         waiter = threading.Thread(target=process.wait, daemon=True)
         waiter.start()
         _started[kind] = time.monotonic(), waiter
+
+
+def has_ended(kind: str, stem: str) -> bool:
+    """Then a kernel that is still missing is a rarer one, such as a rule's, and will not come."""
+    return os.path.exists(f"{stem} {kind}.ended")
 
 
 def finish(kind: str) -> None:
@@ -81,15 +88,17 @@ def search(algorithm: str, p: float) -> None:
         Planner(space, each).neighborhoods(queries, quota, 1)
 
 
-def main(kind: str) -> None:
+def rehearse(kind: str) -> None:
     if kind == warmup.SURFACES:
         return fit_a_surface()
-    warmup.LOADING = warmup.COMPILING = 0.0
+    warmup.LOADING = 0.0
     algorithm, p = kind.split()
     return search(algorithm, float(p))
 
 
 if __name__ == "__main__":
-    if sys.argv[1] != warmup.SURFACES and hasattr(os, "nice"):  # NumPy stands in for the others
+    _, wanted, prefix = sys.argv
+    if wanted != warmup.SURFACES and hasattr(os, "nice"):  # NumPy stands in for the others
         os.nice(19)
-    main(sys.argv[1])
+    rehearse(wanted)
+    Path(f"{prefix} {wanted}.ended").touch()

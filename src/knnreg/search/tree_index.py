@@ -118,6 +118,8 @@ def build_index(
     rows, order = _rows(space, frame, kind), None
     if slabs is not None:
         rows, order = _by_slab(rows, slabs)
+    elif kind == "unsorted":  # so that no time goes on looking for a spread
+        rows = rows._replace(points=np.empty((count, 0)))
     splits = _split(rows, leaf, threads, order)
     router, shape, height = _arrange(splits)
 
@@ -179,8 +181,8 @@ def _by_slab(rows: partition.Rows, slabs: Slabs) -> tuple[partition.Rows, Ints]:
 
 def _rows(space: Space, frame: Frame, kind: str) -> partition.Rows:
     points, scale = space.points, space.metric.factors * frame.unit
-    if kind == "unsorted":  # with no columns to go by, parts are simply halved
-        points = np.empty((len(points), 0))
+    if kind == "unsorted":  # with no spread, parts are simply halved
+        scale = np.zeros(len(scale))
     elif space.gappy.any():
         points = np.where(np.isnan(points), frame.center[frame.order.argsort()], points)
     return partition.Rows(points, scale, np.where(space.metric.kinds == CATEGORY, scale, np.inf))

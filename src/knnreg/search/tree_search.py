@@ -64,9 +64,8 @@ def descend(request: Request, visits: Ints, room: int) -> tuple[Candidates, floa
     answered, blocks = search_tree(
         tree, quota, probes, visits, new_workspace(index, 1, room), new_path(index), out
     )
-    return first_candidates(out, answered), blocks * (1.5 * tree.screen.columns + 14) / max(
-        answered, 1
-    )
+    cost = blocks * (1.5 * tree.screen.columns + 14) / max(answered, 1)
+    return first_candidates(out, answered), cost
 
 
 def sweep(request: Request, visits: Ints, room: int) -> tuple[Candidates, float]:

@@ -50,14 +50,14 @@ def expect_surfaces() -> None:
     """NumPy cannot fit them, so their kernels are compiled while the work before them is done."""
     from knnreg.search.rehearsal import fit_a_surface
 
-    with _setting(_wanted, SURFACES if _may_compile_aside() else None), if_compiled():
+    with if_compiled(SURFACES if _may_compile_aside() else None):
         fit_a_surface()
 
 
 @contextmanager
-def if_compiled() -> Iterator[None]:
+def if_compiled(aside: str | None = None) -> Iterator[None]:
     """The block is left at the first kernel that would have to be compiled."""
-    with _setting(_declining, True), suppress(NotCompiledError):
+    with _setting(_wanted, aside), _setting(_declining, True), suppress(NotCompiledError):
         yield
 
 
@@ -68,13 +68,17 @@ def announcing(notice: Callable[[], None]) -> Iterator[None]:
         yield
 
 
-def before_compiling(cache: str | None) -> None:
-    """`cache` is the folder that the kernel will be saved in."""
-    if cache and (kind := _wanted.get()):
-        from knnreg.search.rehearsal import start
+def before_compiling(stem: str | None) -> None:
+    """`stem` names this version of the kernels in their cache, if they have one."""
+    declining = _declining.get()
+    if stem and (kind := _wanted.get()):
+        from knnreg.search import rehearsal
 
-        start(kind, cache)
-    if _declining.get():
+        if rehearsal.has_ended(kind, stem):
+            declining = False
+        else:
+            rehearsal.start(kind, stem)
+    if declining:
         raise NotCompiledError
     announce()
 

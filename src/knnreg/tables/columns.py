@@ -64,8 +64,9 @@ class Column:
             )
         else:
             return UNSEEN
-        for row in np.flatnonzero(cells.codes == place):
-            raise CellError(int(row), reason)
+        used = cells.codes == place
+        if used.any():
+            raise CellError(int(used.argmax()), reason)
         return UNSEEN
 
     def decode(self, value: float) -> Any:
@@ -151,5 +152,6 @@ def _refuse_numbers_as_text(cells: Array) -> None:
 def _refuse_decimals_as_text(cells: Coded, levels: Sequence[Any]) -> None:
     """Whole numbers in text are usually codes, such as postal ones. Fractions seldom are."""
     if all(isinstance(level, str) and NUMERAL.fullmatch(level) for level in levels):
-        for code in [code for code, level in enumerate(cells.levels) if "." in str(level)]:
-            raise CellError(int((cells.codes == code).argmax()), STORED_AS_TEXT, "categorical")
+        for code, level in enumerate(cells.levels):
+            if "." in str(level):
+                raise CellError(int((cells.codes == code).argmax()), STORED_AS_TEXT, "categorical")

@@ -230,7 +230,9 @@ def read_weights(given: Any, role: str, rows: int) -> Floats | None:
     if table.width != 1:
         raise DataError(f"{role} must be one number for each row; it has {table.width} columns.")
     weights = _numbers(table, rows)[:, 0]
-    for row in np.flatnonzero((weights < 0) | (weights > 1e100)):
+    outside = (weights < 0) | (weights > 1e100)
+    if outside.any():
+        row = outside.argmax()
         raise DataError(
             f"{table.cell(int(row), 0)} is {weights[row]:g}; it must be from 0 to 1e100."
         )

@@ -37,7 +37,9 @@ def read_sparse(data: Any, role: str, *, graph: bool = False) -> Sparse:
         matrix.data = read_numbers(matrix.data).astype(np.float64) if matrix.nnz else np.empty(0)
     except CellError as error:
         raise DataError(f"{cell(error.row)}: {error.reason}") from None
-    for entry in np.flatnonzero(~np.isfinite(matrix.data)):
+    finite = np.isfinite(matrix.data)
+    if not finite.all():
+        entry = finite.argmin()
         raise unusable(matrix.data[entry], cell(int(entry)), "sparse")
     if not graph:
         matrix.eliminate_zeros()

@@ -68,6 +68,7 @@ def select(
     learns = plan.learn and fewest >= FEWEST_TO_LEARN
     learns = learns and not is_sparse(data.values) and not plan.reading().distances
     surfaces = surfaces and fewest >= FEWEST_FOR_SURFACES and len(data.targets) <= MOST_SURFACES
+    surfaces = surfaces and plan.statistic != "median"  # one is mixed only into a mean
     if learns and surfaces:
         warmup.expect_surfaces()
     for settings in plan.geometries():

@@ -210,8 +210,6 @@ class Selector:
     ) -> None:
         """Mix a surface into the best mean that learns, if it gains enough for its time."""
         means = [pair for pair in self.learning if pair[0].settings.get("statistic") != "median"]
-        if self.plan.statistic == "median":
-            return
         start, models = time.perf_counter(), [each.model for each in validations]
         best, plain = max(means, key=lambda pair: pair[0].mean)
         rows = MOST_NEIGHBORS * models[0].data.typical_count

@@ -49,7 +49,8 @@ def square(layers: Layers, point: int, query: Pointer) -> float:
 def unseen_links(layers: Layers, point: int, layer: int, beam: Beam, mark: int) -> int:
     """List and count them. All their coordinates are sent for before any is needed."""
     starts, seen, fresh = at(layers.starts, point), at(beam.seen, 0), at(beam.fresh, 0)
-    first, count = starts[0] + (layer + 1) * layers.degree if layer else starts[0], 0
+    first = starts[0] + (layer + 1) * layers.degree if layer else starts[0]
+    count = 0
     for slot in range(first, min(starts[0] + (layer + 2) * layers.degree, starts[1])):
         other = at(layers.links, 0)[slot]
         if other < 0:

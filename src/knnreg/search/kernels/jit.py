@@ -110,7 +110,8 @@ class _CompilationListener(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         dispatcher = started.data["dispatcher"]
         if dispatcher.py_func.__qualname__.endswith(_DIGEST):
-            warmup.before_compiling(dispatcher._cache.cache_path)
+            folder = dispatcher._cache.cache_path
+            warmup.before_compiling(folder and str(Path(folder, _DIGEST)))
             self.collecting = gc.isenabled()
             gc.disable()  # collections would take a sixth of the time
 
