@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -29,18 +30,31 @@ def tuning(X, y):
     return timed(lambda: KNeighborsRegressorCV().fit(X, y))[0]
 
 
+def wait_for_rehearsals(folder):
+    """They go on compiling after the command that started them has ended."""
+    while len(list(folder.rglob("*.begun"))) > len(list(folder.rglob("*.ended"))):
+        time.sleep(0.2)
+
+
 def first_use(random, _):
+    """The medians of five rounds, each from an empty cache."""
     table = pd.DataFrame(random.random((3000, 4))).add_prefix("x")
     table["c"] = random.choice(list("abcde"), 3000)
     table["y"] = table.x0 * table.x1 + (table.c == "a") + random.normal(size=3000) / 10
-    with tempfile.TemporaryDirectory() as folder:
-        table.to_csv(path := Path(folder, "table.csv"), index=False)
-        environment = os.environ | {"NUMBA_CACHE_DIR": folder, "KNNREG_COMPILE": ""}
-        run = partial(subprocess.run, env=environment, check=True, capture_output=True)
-        fit = [sys.executable, "-m", "knnreg", "fit", path, "-t", "y", "-o", f"{path}.knn"]
-        commands = fit, fit, [sys.executable, "-c", CATBOOST, path]
-        cold, warm, peer = (timed(partial(run, command))[0] for command in commands)
-    print(f"first use: {cold:.1f} s, then {warm:.1f} s; CatBoost {peer:.1f} s")
+    rounds = []
+    for _ in range(5):
+        with tempfile.TemporaryDirectory() as folder:
+            table.to_csv(path := Path(folder, "table.csv"), index=False)
+            environment = os.environ | {"NUMBA_CACHE_DIR": folder, "KNNREG_COMPILE": ""}
+            run = partial(subprocess.run, env=environment, check=True, capture_output=True)
+            fit = [sys.executable, "-m", "knnreg", "fit", path, "-t", "y", "-o", f"{path}.knn"]
+            cold = timed(partial(run, fit))[0]
+            wait_for_rehearsals(Path(folder))
+            script = [sys.executable, "-c", CATBOOST, path]
+            rounds.append([cold, *(timed(partial(run, each))[0] for each in (fit, script))])
+            wait_for_rehearsals(Path(folder))
+    cold, warm, peer = np.median(rounds, axis=0)
+    print(f"first use: {cold:.1f} s, and {warm:.1f} s once compiled; CatBoost {peer:.1f} s")
 
 
 def wide(random, _):
