@@ -175,3 +175,21 @@ def test_one_row_at_a_time_gives_the_bits_of_a_batch(shape, options):
             together = model.predict(Q)
         np.testing.assert_array_equal(np.concatenate([model.predict([q]) for q in Q]), together)
         assert model._model.index.searcher._walkers
+
+
+@pytest.mark.parametrize(
+    ("apart", "gaps", "blurred"), [(0, 0, False), (0, 0.01, False), (1e3, 0, True)]
+)
+def test_a_short_wide_table_gets_the_rows_of_the_tree(apart, gaps, blurred):
+    random = np.random.default_rng(0)
+    points = random.normal(size=(700, 500)) + apart * random.normal(size=(2, 500)).repeat(350, 0)
+    points[1::2] = points[::2] * (1 + 1e-9)  # closer than float32 can tell
+    X, Q = np.split(random.permutation(points), [600])
+    Q[random.random(Q.shape) < gaps] = np.nan
+    with forced("auto"):
+        auto, tree = (
+            KNeighborsRegressor(4, algorithm=algorithm, missing="allow").fit(X, X[:, 0])
+            for algorithm in ("auto", "kd_tree")
+        )
+        np.testing.assert_array_equal(auto.kneighbors(Q), tree.kneighbors(Q))
+    assert auto._model.index.searcher._product.blurred == blurred

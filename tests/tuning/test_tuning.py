@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from knnreg import KNeighborsRegressor, KNeighborsRegressorCV
+from knnreg.search.blas import one_blas_thread
 from knnreg.tuning import folds
 
 
@@ -224,6 +225,15 @@ def test_concurrent_fits_leave_the_threads_of_blas_as_they_were():
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
         before = threadpool_info()
         list(pool.map(lambda rows: KNeighborsRegressorCV().fit(*smooth(rows)), [60, 200, 120]))
+        assert threadpool_info()[: len(before)] == before
+
+
+def test_blas_gets_its_threads_back_when_the_first_of_two_callers_leaves_first():
+    with ThreadPoolExecutor(1) as other:
+        before, later = threadpool_info(), one_blas_thread()
+        with one_blas_thread():
+            other.submit(later.__enter__).result()
+        other.submit(later.__exit__, None, None, None).result()
         assert threadpool_info()[: len(before)] == before
 
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnreg.adjustment.blas import one_blas_thread
 from knnreg.adjustment.link import POWERS, Link
 from knnreg.adjustment.shortlist import unpromising
 from knnreg.adjustment.terms import BUMPS, LINE, Design, Term, design, plan_terms, shapes
 from knnreg.arrays import Floats, Ints
 from knnreg.caching import cached
+from knnreg.search.blas import one_blas_thread
 from knnreg.tables.dataset import Dataset
 
 CELLS = 1 << 20  # of a dense design, at once

@@ -79,9 +79,11 @@ def _twins_of_a_typical_row(points: Floats) -> float:
     count = len(points)
     size = min(int(math.sqrt(24 * count)), len(_GAPS))
     sample = (_GAPS[:size] * (count / size - 1) + 1).cumsum().astype(np.intp)
-    hashes = row_hashes(points.take(sample[: sample.searchsorted(count)], axis=0))
-    hashes.sort()
-    if (hashes[1:] != hashes[:-1]).all():
-        return 0.0
+    sample, columns = sample[: sample.searchsorted(count)], points.shape[1]
+    for step in (columns // 16, 1) if columns > 64 else (1,):  # a few columns may tell them apart
+        hashes = row_hashes(np.ascontiguousarray(points[sample, ::step]))
+        hashes.sort()
+        if (hashes[1:] != hashes[:-1]).all():
+            return 0.0
     pairs = (np.arange(len(hashes)) - hashes.searchsorted(hashes)).sum()
     return float(pairs) * 2 * count / len(hashes) ** 2

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING
 
 from knnreg.arrays import Floats
@@ -9,6 +10,7 @@ from knnreg.distance.minkowski import NUMBER
 from knnreg.distance.space import QueryPoints
 from knnreg.search import warmup
 from knnreg.search.batches import run_job
+from knnreg.search.blas import one_blas_thread
 from knnreg.search.contract import Finder, Job, Neighborhoods, Quota, Space
 from knnreg.search.exhaustive import Exhaustive, estimated_seconds
 from knnreg.search.merge import concatenate
@@ -17,6 +19,7 @@ from knnreg.search.threads import thread_count
 
 if TYPE_CHECKING:
     from knnreg.search.kernels.line import Line
+    from knnreg.search.product import Product
     from knnreg.search.tree_search import Method, SharpeningIndex
     from knnreg.search.walker import Walker
 
@@ -26,6 +29,7 @@ ALGORITHMS = ("auto", *TREES, "brute", "hnsw")
 FEW = 64  # queries; scanning for this many costs less than sorting the points into a tree
 WINDOWS = 64  # of queries, to which slabs are suited
 SMALL = 40_000  # cells
+SHORT, WIDE = 3072, range(384, 16_000)  # the points and columns that suit a matrix product
 TRIAL = 16  # queries that try both methods
 
 
@@ -37,6 +41,7 @@ class Planner:
         self.algorithm = algorithm
         self._line: Line | None = None
         self._index: SharpeningIndex | None = None
+        self._product: Product | None = None
         self._methods: dict[int, Method] = {}
         self._queries = 0
         self._walkers: list[tuple[int, Walker]] = []  # that are idle, each with its number of rows
@@ -56,7 +61,7 @@ class Planner:
         )
         with warmup.trying_kernels(seconds, self._kind) as worth_trying:
             if worth_trying:
-                return run_job(job, self._compiled(job), self._threads(job), columns)
+                return self._run_compiled(job)
         threads = thread_count(job.n_jobs) if seconds > 0.05 else 1
         return run_job(job, Exhaustive(self.space), threads, columns)
 
@@ -114,15 +119,37 @@ class Planner:
         gate = job.sample(slice(0, job.size, -(-job.size // WINDOWS)))[1].gate
         return (slabs or Slabs.of(gate.keys)).suited_to(gate)
 
-    def _compiled(self, job: Job) -> Finder:
+    def _run_compiled(self, job: Job) -> None:
+        self._queries += job.size
+        threads, columns = self._threads(job), self.space.points.shape[1]
+        if not self._suits_product(job):
+            return run_job(job, self._indexed(job), threads, columns)
+        from knnreg.search.product import Product, ProductFinder
+
+        with one_blas_thread():
+            self._product = self._product or Product(self.space, threads)
+            finder = ProductFinder(self._product, job.k, partial(self._indexed, job))
+            return run_job(job, finder, threads, columns)
+
+    def _suits_product(self, job: Job) -> bool:
+        """On a short, wide table the scan ends before it has found limits that rule much out."""
+        points, columns = self.space.points.shape
+        if points > SHORT or columns not in WIDE or job.size < TRIAL or job.gated:
+            return False
+        blurred = self._product is not None and self._product.blurred
+        return self.algorithm not in TREES and self._is_plain_euclidean() and not blurred
+
+    def _is_plain_euclidean(self) -> bool:
+        _, metric, gappy = self.space
+        return metric.p == 2 and not (metric.kinds.any() or gappy.any())
+
+    def _indexed(self, job: Job) -> Finder:
         from knnreg.search import sorted_line, tree_search
 
         space, algorithm = self.space, self.algorithm
-        self._queries += job.size
         points, columns = space.points.shape
         # A tree costs more, and saves less, with more columns; most of all beside the sieve.
-        sieved = space.metric.p == 2 and not (space.metric.kinds.any() or space.gappy.any())
-        few = FEW * (1 if columns < 7 else 12 if sieved else 3)
+        few = FEW * (1 if columns < 7 else 12 if self._is_plain_euclidean() else 3)
         many = self._queries > few or points < 2048 or algorithm in TREES
         if many and self._is_line and not job.gated:
             self._index = None

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.adjustment.adjust import Adjust
-from knnreg.adjustment.blas import one_blas_thread
 from knnreg.adjustment.learned import Learned, learn
 from knnreg.distance.column_weights import column_weights
 from knnreg.distance.conditions import Conditions
@@ -15,6 +14,7 @@ from knnreg.errors import DataError
 from knnreg.model import Model
 from knnreg.neighbors.index import NeighborIndex
 from knnreg.search import rehearsal, warmup
+from knnreg.search.blas import one_blas_thread
 from knnreg.settings import Settings
 from knnreg.tables.dataset import Dataset
 from knnreg.tables.schema import Schema

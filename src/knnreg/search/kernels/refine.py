@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from knnreg.arrays import Array, Floats, Ints
 from knnreg.distance.elementwise import larger, smaller
-from knnreg.distance.minkowski import Pair, distance
+from knnreg.distance.minkowski import Metric, Pair, distance
 from knnreg.distance.rounding import (
     Tolerance,
     absolute_tolerance,
@@ -112,6 +112,15 @@ def pair_of(rows: Floats, point: int, queries: QueryPoints, number: int) -> Pair
     )
 
 
+@inline
+def measure(metric: Metric, pair: Pair) -> float:
+    """The same formula each time. Given constants, the compiler takes the tests out of its loop."""
+    if metric.p == 2 and not pair.gappy:
+        whole = Pair(pair.row, pair.query, pair.factors, pair.blanks, False)
+        return distance(Metric(2.0, *metric[1:]), whole, False)
+    return distance(metric, pair, False)
+
+
 @kernel
 def refine(
     space: Space,
@@ -133,7 +142,7 @@ def refine(
         for j in range(size):
             prefetch(at(rows, proposed[min(start + j + 24, last)] * rows.shape[1]))
             point = points[j] = proposed[start + j]
-            distances[j] = distance(metric, pair_of(rows, point, queries, number), False)
+            distances[j] = measure(metric, pair_of(rows, point, queries, number))
         start += size
         if size > (0 if quota.by_radius else 1):
             sort(distances, points, size, scratch)

@@ -51,6 +51,16 @@ def to_screen(frame: Frame, value: float, j: int) -> float:
     return larger(-frame.edge, smaller(frame.edge, moved))
 
 
+@kernel
+def place_points(frame: Frame, points: Floats, out: Array) -> None:
+    """For a screen that keeps the order of the columns."""
+    count, columns = points.shape
+    for i in range(count):
+        point, placed = at(points, i * columns), at(out, i * columns)
+        for j in range(columns):
+            placed[j] = to_screen(frame, point[j], j)
+
+
 @inline
 def as_length(metric: Metric, distance: float) -> float:
     return distance if metric.p >= 1 else distance**metric.p
