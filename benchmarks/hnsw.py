@@ -72,6 +72,7 @@ def main():
     for name, make in {
         "factors 400,000 x 128": partial(factors, 400_000, 128),
         "factors 100,000 x 384": partial(factors, 100_000, 384),
+        "factors 1,000,000 x 32": partial(factors, 1_000_000, 32),
         "clustered 300,000 x 24": partial(synthetic, "clustered", 300_000, 24, QUERIES),
     }.items():
         if re.search(only, name):

@@ -164,3 +164,12 @@ def test_an_explanation_has_the_neighbors_of_the_prediction(weights):
 def test_far_more_neighbors_than_were_fitted_for_come_from_the_exact_search(fitted):
     exact = KNeighborsRegressor().fit(X, y)
     np.testing.assert_array_equal(fitted.kneighbors(Q, 400), exact.kneighbors(Q, 400))
+
+
+def test_no_graph_is_built_where_the_exact_search_is_quicker():
+    random = np.random.default_rng(0)
+    centers = random.normal(size=(50, 24)) * 10
+    rows = centers.repeat(1000, axis=0) + random.normal(size=(50_000, 24))
+    model = KNeighborsRegressor(10, algorithm="hnsw").fit(rows, rows[:, 0])
+    assert model.recall_ == 1
+    assert not len(model._model.index.graph.links)

@@ -10,8 +10,8 @@ from knnreg.errors import MissingExtraError
 from knnreg.search.threads import thread_count
 from knnreg.segments import Segments
 
-DEGREE = 22  # links of a point in each layer, and twice as many in the lowest
-BUILDING_EFFORT = 20
+DEGREE = 24  # links of a point in each layer, and twice as many in the lowest
+BUILDING_EFFORT = 24
 STEP = 1 << 22  # coordinates added between two chances to hear Ctrl-C
 GROUPS = 1 << 12  # of links, renumbered at once
 MOST_LAYERS, MOST_EFFORT = 32, 8192
@@ -79,7 +79,9 @@ class Builder:
         else:
             self.index = faiss.IndexHNSWFlat(columns, DEGREE)
         self.index.hnsw.efConstruction = BUILDING_EFFORT
-        self.faiss, self.coordinates, self.threads = faiss, coordinates, thread_count(n_jobs)
+        self.faiss = faiss
+        self.coordinates = coordinates
+        self.threads = thread_count(n_jobs)
         self.added = np.empty(0, np.int32)
 
     def add(self, points: Ints) -> None:

@@ -30,7 +30,9 @@ SAMPLE = 3000  # points held out of the graph: half choose the effort, and half 
 BYTE = 127
 CELLS = 1 << 16  # converted at once
 STEP = 1 << 18  # queries times their effort, between two chances to hear Ctrl-C
-SCANNED = 400  # points that the exact scan passes in about the time of one more unit of effort
+SCANNED = 1500  # points that the exact scan passes in about the time of one more unit of effort
+SMALL = 1 << 20  # cells; either search of a smaller table is quick, so it gets the one asked for
+COSTED = 64  # queries
 
 
 def shortlist(k: int) -> int:
@@ -39,7 +41,7 @@ def shortlist(k: int) -> int:
 
 
 def most_effort(points: int) -> int:
-    """Beyond it, the exact scan is quicker."""
+    """Beyond it, the exact scan is quicker even if it has to pass every point."""
     return min(max(256, points // SCANNED), MOST_EFFORT)
 
 
@@ -49,17 +51,22 @@ class _Trial(NamedTuple):
     queries: QueryPoints
     kth: Floats
     last: Floats  # of a true shortlist
+    rival: float  # the effort that takes as long as the exact scan does on these points
 
     @classmethod
-    def of(cls, space: Space, sample: Ints, k: int) -> "_Trial":
+    def of(cls, space: Space, sample: Ints, rest: Ints, k: int) -> "_Trial":
         queries = QueryPoints(space.points[sample], space.metric.factors[None])
-        truth = Planner(space._replace(points=np.delete(space.points, sample, axis=0)), "brute")
+        truth = Planner(space._replace(points=space.points.take(rest, axis=0)), "brute")
         quota = Quota(np.full(len(sample), float(shortlist(k))))
         found = truth.neighborhoods(queries, quota, shortlist(k))
         places = found.segments.starts + np.array([[k - 1], [shortlist(k) - 1]])
         distances = np.empty((2, len(sample)))
         distances[:, found.queries] = found.distances[places]
-        return cls(queries, *distances)
+        rival, some = np.inf, slice(COSTED)
+        if space.points.size > SMALL:
+            cost = truth.scanning_cost(queries.of(some), quota.of(some), shortlist(k))
+            rival = cost / (5000 + 35 * space.points.shape[1])  # the cost of a unit of effort
+        return cls(queries, distances[0], distances[1], rival)
 
 
 class Rounding:
@@ -106,7 +113,8 @@ class Walk:
     @cached
     def layers(self) -> Layers:
         graph, entry = self.graph, int(self.graph.layers.argmax())
-        links, top = np.require(graph.links, requirements="W"), int(graph.layers[entry]) - 1
+        links = np.require(graph.links, requirements="W")
+        top = int(graph.layers[entry]) - 1
         return Layers(self.coordinates, links, graph.starts(), graph.degree, entry, top)
 
     def effort(self, k: int) -> int:
@@ -139,11 +147,14 @@ def _build(rounding: Rounding, order: Ints, wanted: Approximation, checksum: int
     require_faiss()
     points, k = rounding.space.points, wanted.k
     sample, rest = np.split(order, [min(SAMPLE, len(order) // 5)])
-    efforts = range(shortlist(k), min(most_effort(len(points)), len(rest)))
+    most = min(most_effort(len(points)), len(rest))
     graph = NO_GRAPH._replace(checksum=checksum)
-    if len(sample) < 40 or not efforts or wanted.recall == 1:
+    if len(sample) < 40 or most <= shortlist(k) or wanted.recall == 1:
         return graph
-    trial = _Trial.of(rounding.space, sample, k)
+    trial = _Trial.of(rounding.space, sample, rest, k)
+    efforts = range(shortlist(k), int(min(most, trial.rival)))
+    if not efforts:
+        return graph
     in_bytes = rounding.suits_bytes(trial)
     coordinates = rounding.coordinates(points, in_bytes=in_bytes, rounded=in_bytes)
     builder = Builder(coordinates, wanted.n_jobs)

@@ -55,10 +55,8 @@ class Planner:
         return Planner, (self.space, self.algorithm)
 
     def run(self, job: Job) -> None:
-        columns, seconds = (
-            self.space.points.shape[1],
-            estimated_seconds(self.space, job.size, job.k),
-        )
+        columns = self.space.points.shape[1]
+        seconds = estimated_seconds(self.space, job.size, job.k)
         with warmup.trying_kernels(seconds, self._kind) as worth_trying:
             if worth_trying:
                 return self._run_compiled(job)
@@ -79,6 +77,13 @@ class Planner:
 
         self.run(Job(len(quota.amounts), k, answer, sample))
         return concatenate(list(parts.values()))
+
+    def scanning_cost(self, trial: QueryPoints, quota: Quota, k: int) -> float:
+        """Of one of these queries, in the unit of `tree_search.Method`."""
+        from knnreg.search.tree_search import SharpeningIndex, sweep, trying
+
+        self._index = self._index or SharpeningIndex(self.space, thread_count(None), "boxes", None)
+        return sweep(*trying(self._index.current, trial, quota, k))[1]
 
     def _threads(self, job: Job) -> int:
         """Starting a thread, and handing the interpreter back and forth, costs about 0.4 ms."""

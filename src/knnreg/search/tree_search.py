@@ -100,6 +100,12 @@ def sweep(request: Request, visits: Ints, room: int) -> tuple[Candidates, float]
     return first_candidates(out, answered), blocks * (tree.screen.columns + 3) / len(visits)
 
 
+def trying(index: TreeIndex, trial: QueryPoints, quota: Quota, k: int) -> tuple[Request, Ints, int]:
+    """The arguments with which a method shows what it costs."""
+    request = Request(index, quota, *index.probes(trial, quota))
+    return request, np.sort(index.visits(trial, quota)), 8 * (k + SPARE)
+
+
 class SharpeningIndex:
     """A float32 index that turns to float64 once its blur has cost as much as a rebuild.
 
@@ -127,9 +133,9 @@ class SharpeningIndex:
     def better_method(self, trial: QueryPoints, quota: Quota, k: int) -> Method:
         """Whichever method costs less for these queries."""
         index = self.current
-        request = Request(index, quota, *index.probes(trial, quota))
-        visits, room = np.sort(index.visits(trial, quota)), 8 * (k + SPARE)
-        columns, blocks = self.space.points.shape[1], len(index.tree.blocks.used)
+        request, visits, room = trying(index, trial, quota, k)
+        columns = self.space.points.shape[1]
+        blocks = len(index.tree.blocks.used)
         descent = descend(request, visits[::6].copy(), room)[1]
         if descent > blocks * (columns + 3):  # more than a scan that rules nothing out
             sweep(request, visits[:1].copy(), room)  # so that it is known to be compiled
