@@ -1,5 +1,6 @@
-"""Names for the kinds of array that pass between layers."""
+"""Names for the kinds of array that pass between layers, and two ways to pick their rows."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,3 +20,8 @@ def distinct_rows(rows: Ints, count: int) -> tuple[Ints, Ints]:
     named = np.zeros(count, bool)
     named[rows] = True
     return np.flatnonzero(named), (named.cumsum() - 1).take(rows)
+
+
+def evenly(count: int, most: int) -> slice:
+    """At most `most` of `count` items, evenly spaced from the first."""
+    return slice(None, None, math.ceil(count / most))

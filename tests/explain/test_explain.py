@@ -298,6 +298,18 @@ def test_the_command_explains_in_every_format(examples, tmp_path):
         assert expected in (tmp_path / f"out.{extension}").read_text("utf-8")
 
 
+def test_plots_of_a_second_target_show_that_target():
+    figures, plots = pytest.importorskip("matplotlib.figure"), pytest.importorskip("knnreg.plots")
+    x = np.arange(10.0)
+    model = KNeighborsRegressor(1).fit(x[:, None], pd.DataFrame({"a": x, "b": 100 - x}))
+    left, right = figures.Figure().subplots(2)
+    plots.plot_neighbors(model, model.explain([3.2], target="b"), ax=left)
+    plots.plot_fit(model, ax=right, target="b")
+    for ax in (left, right):
+        np.testing.assert_array_equal(ax.collections[0].get_offsets()[:, 1], 100 - x)
+    assert right.lines[0].get_ydata()[0] == 100
+
+
 def test_plots_draw_the_models_own_numbers(examples, tmp_path):
     figures, plots = pytest.importorskip("matplotlib.figure"), pytest.importorskip("knnreg.plots")
     X = pd.DataFrame({"$x_$": np.arange(40.0)})

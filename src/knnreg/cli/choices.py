@@ -2,7 +2,7 @@
 
 import codecs
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from knnreg.cli.options import Options, assignments, number, read_ks, split
 from knnreg.errors import SettingError, option_for, quoted
@@ -13,9 +13,6 @@ from knnreg.io.notation import DECIMAL_MARKS
 from knnreg.io.sheet import Sheet, key
 from knnreg.io.training_file import Roles, TrainingFile
 from knnreg.settings import Settings, require_one_of
-
-if TYPE_CHECKING:
-    pass
 
 SCORINGS = {
     "mse": "neg_mean_squared_error",
@@ -138,7 +135,8 @@ def _fixed(options: Options, sheet: Sheet) -> dict[str, Any]:
 
 
 def settings_of(options: Options, sheet: Sheet) -> Settings:
-    p, metric = only_one(options.p, "p"), only_one(options.metric, "metric") or "minkowski"
+    p = only_one(options.p, "p")
+    metric = only_one(options.metric, "metric") or "minkowski"
     if p and metric != "minkowski":
         raise SettingError(
             f"--p belongs to the Minkowski distance, and --metric is {metric}. Leave one out."

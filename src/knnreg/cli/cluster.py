@@ -60,9 +60,8 @@ def connected(request: Request) -> Iterator[Client]:
         raise SettingError("Give either --scheduler or --workers, not both.")
     if request.workers is not None and request.workers < 1:
         raise SettingError(f"--workers must be 1 or more; got {request.workers}.")
-    logging.getLogger("distributed").setLevel(
-        logging.CRITICAL
-    )  # errors come back, and are said once
+    # Errors come back, and are said once.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     if request.workers is not None:
         # A Dask port runs code for whoever reaches it, so none is opened beyond this machine.
         options = {

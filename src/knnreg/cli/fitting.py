@@ -131,7 +131,8 @@ def obtain(
 
 
 def _fit(path: str, options: Options, *, tune: bool, assess: bool, as_text: bool) -> Fitted:
-    conventions, tuning = conventions_of(options), tune or options.k is None
+    conventions = conventions_of(options)
+    tuning = tune or options.k is None
     if not tuning and (extra := [name for name in options.given() if name in FOR_TUNING]):
         raise SettingError(
             f"{option_for(extra[0])} is for choosing settings, and -k states them. Leave one out, "
@@ -147,7 +148,8 @@ def _fit(path: str, options: Options, *, tune: bool, assess: bool, as_text: bool
             "standard, or fit the model in Python and save it."
         )
     first = roles_of(options, None)
-    names, text = [*first.names, *(options.target or ())], None if as_text else first.text
+    names = [*first.names, *(options.target or ())]
+    text = None if as_text else first.text
     wanted = Wanted(
         names,
         options.sheet,

@@ -33,7 +33,7 @@ def _read(fitted: Fitted, path: str, options: Options) -> tuple[Sheet, Examples,
     if len(targets) != len(data.targets):
         raise SettingError("This model does not know its target's name. Give it with --target.")
     for name, weights in (("count", data.counts), ("exposure", data.exposure)):
-        if weights is not None and (weights**2 != weights).any() and not roles[name]:
+        if weights is not None and not np.isin(weights, (0, 1)).all() and not roles[name]:
             raise SettingError(f"This model's rows have a {name}. Name its column with --{name}.")
     extras = Extras(targets, roles["id"], roles["count"], roles["exposure"])
     wanted = Wanted([*titles(data.schema), *extras.names], options.query_sheet, queries=True)
@@ -133,7 +133,8 @@ def _new_rows(fitted: Fitted, path: str, options: Options) -> tuple[Dataset, Nam
 
 def _last_number(fitted: Fitted) -> int | None:
     """The highest that a row has ever had, if the rows are known by number."""
-    labels, saved = fitted.model.data.labels, fitted.parameters.get("last_number")
+    labels = fitted.model.data.labels
+    saved = fitted.parameters.get("last_number")
     if labels is None or labels.dtype.kind not in "iu":
         return None
     return max(int(labels.max()), saved if isinstance(saved, int) else 0)

@@ -27,7 +27,9 @@ from knnreg.tuning.assessment import assess_stated
 def report(
     fitted: Fitted, queries: Iterator[tuple[Sheet, Table]], request: Request, label: str | None
 ) -> str:
-    model, tuned, sheets = fitted.model, fitted.tuned, _within_limit(queries)
+    model = fitted.model
+    tuned = fitted.tuned
+    sheets = _within_limit(queries)
     with terminal.progress("Scrambling each column"):
         importances = own_importances(model)
     gathered = QueryData(model, fitted.profile, [each.name for each in importances])
@@ -70,16 +72,20 @@ def _within_limit(queries: Iterator[tuple[Sheet, Table]]) -> Sequence[tuple[Shee
 def _entries(
     fitted: Fitted, sheet: Sheet, table: Table, request: Request, label: str | None
 ) -> Iterator[Entry]:
-    model, queries, k = fitted.model, encoded(fitted, table), fitted.model.settings.n_neighbors
+    model = fitted.model
+    queries = encoded(fitted, table)
+    k = fitted.model.settings.n_neighbors
     with fitted.naming(sheet.name_row if sheet.unit else lambda _: "the query"):
         answers = model.answer(queries, asking(model, request.level))
     *bounds, predictions, _ = (each.reshape(len(sheet), -1) for each in answers.arrays)
-    notes, labels = fitted.profile.notes(queries, answers, k), [None] * len(sheet)
+    notes = fitted.profile.notes(queries, answers, k)
+    labels = [None] * len(sheet)
     if name := label and sheet.find(label):
         labels = read_labels(sheet, name).tolist()
     ks = sorted({1, max(k // 4, 1), max(k // 2, 1), k, min(2 * k, int(model.index.total))})
     (path,) = model.sharing_ties().answer(queries, partial(Model.path, ks=ks)).arrays
-    path, request = path.reshape(len(sheet), len(ks), -1)[..., 0], request._replace(level=None)
+    path = path.reshape(len(sheet), len(ks), -1)[..., 0]
+    request = request._replace(level=None)
     for row, values in enumerate(queries.values(ALL)):
         working = None
         if not np.isnan(predictions[row, 0]):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from knnreg.arrays import evenly
 from knnreg.cli import terminal
 from knnreg.cli.fitting import Fitted
 from knnreg.errors import SettingError
@@ -129,13 +130,14 @@ def explain_own(
         return Explanation(**vars(explain_left_out(model, rows, request)))
 
 
-def draw_explanation(fitted: Fitted, explanation: Explanation, path: str) -> None:
+def draw_explanation(fitted: Fitted, explanation: Explanation, target: int, path: str) -> None:
     from knnreg.plots import plot_fit, plot_neighbors
 
-    model, ks = fitted.model, [step.k for step in explanation.steps]
+    model = fitted.model
+    ks = [step.k for step in explanation.steps]
     painters: list[Callable[[Any], Any]] = [lambda ax: plot_neighbors(model, explanation, ax=ax)]
     if len(model.data.schema) == 1 and not model.data.schema.kinds & {"category", "boolean"}:
-        painters.append(lambda ax: plot_fit(model, ks[:: -(-len(ks) // 6)], ax))
+        painters.append(lambda ax: plot_fit(model, ks[evenly(len(ks), 6)], ax, target=target))
     draw(path, painters)
 
 

@@ -130,7 +130,8 @@ class _Bar:
         amount = f"{self.completed:,} rows" if self.completed else ""
         if self.total:
             amount = f"{min(self.completed / self.total, 1):.0%}"
-        line, bar = Table.grid(padding=(0, 1)), ProgressBar(self.total, self.completed, width=30)
+        line = Table.grid(padding=(0, 1))
+        bar = ProgressBar(self.total, self.completed, width=30)
         line.add_row(self.label, bar, amount, f"{time.monotonic() - self.since:.0f} s")
         return line
 

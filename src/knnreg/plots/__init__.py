@@ -3,13 +3,14 @@
 Each function draws on a Matplotlib `ax`, or a new one, and returns it.
 """
 
+import math
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from knnreg.arrays import Floats
+from knnreg.arrays import Floats, evenly
 from knnreg.errors import MissingExtraError, SettingError, visible
 from knnreg.evaluation.evaluate import Evaluated
 from knnreg.evaluation.importance import Importance, own_importances
@@ -73,7 +74,7 @@ def _ticks(axis: Any, model: Model, j: int) -> None:
         axis.set_major_locator(MaxNLocator(4))
         axis.set_major_formatter(FuncFormatter(lambda value, _: str(column.decode(value))[:16]))
     elif column.levels:
-        codes = range(0, len(column.levels), -(-len(column.levels) // 8))
+        codes = range(0, len(column.levels), math.ceil(len(column.levels) / 8))
         axis.set_ticks(codes, [_text(str(column.levels[code]))[:14] for code in codes])
 
 
@@ -85,7 +86,7 @@ def _legend(ax: Any) -> None:
 
 
 def _some(model: Model) -> slice:
-    return slice(None, None, -(-len(model.data) // MOST_POINTS))
+    return evenly(len(model.data), MOST_POINTS)
 
 
 def plot_neighbors(fitted: Any, query: Any, k: int | None = None, ax: Any = None) -> Any:
@@ -101,15 +102,20 @@ def plot_neighbors(fitted: Any, query: Any, k: int | None = None, ax: Any = None
     columns = ([j for j in known if e.schema.columns[j].kind != "category"] or known)[:2]
     if not columns:
         raise SettingError("This model has no columns to draw.")
-    step, values, two = e.steps[-1], model.data.values[_some(model)], len(columns) == 2
+    step = e.steps[-1]
+    values = model.data.values[_some(model)]
+    two = len(columns) == 2
     title = f"Predicted {e.target}: {words.number(e.prediction)} (k = {step.k})"
     ax = _axes(
         ax, title, e.schema.title(columns[0]), e.schema.title(columns[1]) if two else e.target
     )
     near, targets = e.listing.values[step.places], e.listing.targets[step.places]
-    x, y = near[:, columns[0]], near[:, columns[1]] if two else targets
+    x = near[:, columns[0]]
+    y = near[:, columns[1]] if two else targets
     at = e.query[columns[0]], e.query[columns[1]] if two else e.prediction
-    others = values[:, columns[1]] if two else model.data.targets[0, _some(model)]
+    names = [model.data.target_name(j) for j in range(len(model.data.targets))]
+    known_targets = model.data.targets[names.index(e.target), _some(model)]
+    others = values[:, columns[1]] if two else known_targets
     ax.scatter(
         values[:, columns[0]],
         others,
@@ -132,7 +138,7 @@ def plot_neighbors(fitted: Any, query: Any, k: int | None = None, ax: Any = None
         label="query" if two else "prediction",
     )
     if two and len(model.data) <= 20:
-        for row, target in zip(values, model.data.targets[0], strict=True):
+        for row, target in zip(values, known_targets, strict=True):
             ax.annotate(
                 words.typed(target),
                 row[columns],
@@ -147,7 +153,9 @@ def plot_neighbors(fitted: Any, query: Any, k: int | None = None, ax: Any = None
     return ax
 
 
-def plot_fit(fitted: Any, ks: int | Iterable[int] | None = None, ax: Any = None) -> Any:
+def plot_fit(
+    fitted: Any, ks: int | Iterable[int] | None = None, ax: Any = None, *, target: int | str = 0
+) -> Any:
     """The fitted curve of a model with one predictor, for each k."""
     model = _model(fitted)
     schema, wanted = model.data.schema, sorted_ks(model, ks)
@@ -155,7 +163,8 @@ def plot_fit(fitted: Any, ks: int | Iterable[int] | None = None, ax: Any = None)
         raise SettingError(
             "A fitted curve can be drawn only for a model with one numeric predictor."
         )
-    x, name = model.data.values[:, 0], model.data.target_name()
+    place = model.data.target_place(target)
+    x, name = model.data.values[:, 0], model.data.target_name(place)
     low, high = np.nanmin(x), np.nanmax(x)
     grid = np.linspace(low - (high - low) / 20, high + (high - low) / 20, 801)
     answers = model.sharing_ties().answer(Queries.of(grid[:, None]), partial(Model.path, ks=wanted))
@@ -163,12 +172,12 @@ def plot_fit(fitted: Any, ks: int | Iterable[int] | None = None, ax: Any = None)
     ax = _axes(ax, "Fitted curve", schema.title(0), name)
     ax.scatter(
         x[_some(model)],
-        model.data.targets[0, _some(model)],
+        model.data.targets[place, _some(model)],
         28 if len(x) < 100 else 8,
         GRAY,
         linewidths=0,
     )
-    for k, curve in zip(wanted, curves[..., 0].T, strict=True):
+    for k, curve in zip(wanted, curves[..., place].T, strict=True):
         ax.plot(grid, curve, drawstyle="steps-mid", linewidth=1.4, label=f"k = {k}")
     _ticks(ax.xaxis, model, 0)
     _legend(ax)
@@ -181,7 +190,8 @@ def plot_error(fitted: Any, ax: Any = None) -> Any:
         raise SettingError("Error against k needs a fitted KNeighborsRegressorCV.")
     tuned = fitted if isinstance(fitted, Tuned) else fitted._tuned
     measure, ks, values, errors = error_by_k(tuned)
-    ax, k = _axes(ax, "Validation error by k", "k", measure), tuned.model.settings.n_neighbors
+    ax = _axes(ax, "Validation error by k", "k", measure)
+    k = tuned.model.settings.n_neighbors
     ax.fill_between(
         ks,
         values - errors,
@@ -259,14 +269,16 @@ def plot_breakdown(evaluation: Evaluated, ax: Any = None) -> Any:
 def plot_predictions(fitted: Any, ax: Any = None) -> Any:
     """Held-out predictions against the actual targets, for a model or an evaluation."""
     if isinstance(fitted, Evaluated):
-        name, pairs = fitted.model.data.target_name(fitted.target), np.array(fitted.outcomes[:2])
+        name = fitted.model.data.target_name(fitted.target)
+        pairs = np.array(fitted.outcomes[:2])
     else:
-        held_out, name = _model(fitted).calibration(), _model(fitted).data.target_name()
+        held_out = _model(fitted).calibration()
+        name = _model(fitted).data.target_name()
         pairs = np.array([held_out.rows.targets[0], held_out.predictions[:, 0]])
     pairs = pairs[:, ~np.isnan(pairs[1])]
     if not pairs.size:
         raise SettingError("No row has a prediction to draw.")
-    actual, predicted = pairs[:, :: -(-pairs.shape[1] // MOST_POINTS)]
+    actual, predicted = pairs[:, evenly(pairs.shape[1], MOST_POINTS)]
     ax = _axes(ax, "Held-out predictions", f"actual {name}", f"predicted {name}")
     ends: Floats = np.array(
         [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]
