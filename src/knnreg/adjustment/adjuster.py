@@ -104,7 +104,8 @@ class Adjuster:
     def described(self, target: int, rows: Ints) -> tuple[Inputs, Floats, Floats, Floats]:
         """Training rows for a surface: their inputs, targets, terms of noise and masses."""
         assert self.learned.standards is not None
-        inputs, linked = self.inputs(target, self.data.values[rows]), self.linked[target][rows]
+        inputs = self.inputs(target, self.data.values[rows])
+        linked = self.linked[target][rows]
         spreads, masses = self.learned.standards.spreads[target], self.data.masses
         misfits = (linked - self.estimates[target][rows]) / spreads.residual
         masses = np.ones(len(rows)) if masses is None else masses[rows] / self.typical_mass
@@ -162,7 +163,8 @@ class Differences:
         return self.adjuster.learned.carries[target].totals(self._queries)
 
     def carry(self, target: int, carried: Floats, chosen: Neighbors, targets: Floats) -> Floats:
-        shifts, theirs = chosen.segments.spread(carried), self.adjuster.carried[target]
+        shifts = chosen.segments.spread(carried)
+        theirs = self.adjuster.carried[target]
         if theirs is not None:
             shifts = shifts - theirs.take(chosen.ids)
         return self.adjuster.learned.links[target].moved(targets, shifts)
@@ -170,23 +172,20 @@ class Differences:
     def limits(self, target: int, carried: Floats | None) -> tuple[Any, Any]:
         """Of each prediction: the range of the targets, but open where a trend is carried."""
         learned = self.adjuster.learned
-        link, floor = learned.links[target], learned.floors[target] if learned.floors else -np.inf
+        link = learned.links[target]
+        floor = learned.floors[target] if learned.floors else -np.inf
         if carried is None:
             return max(link.low, floor), link.high
         least, greatest = self.adjuster.learned.carries[target].bounds
-        low, high = (
-            np.where(carried < 0, least, link.low),
-            np.where(carried > 0, greatest, link.high),
-        )
+        low = np.where(carried < 0, least, link.low)
+        high = np.where(carried > 0, greatest, link.high)
         return np.maximum(low, floor), high
 
     def inputs(self, target: int) -> Inputs:
         """What a surface sees of the queries. One that is left out has no part in the trend."""
-        effects, own, data = (
-            _with_sum(self._effects[target]),
-            self.nearby.batch.own,
-            self.adjuster.data,
-        )
+        effects = _with_sum(self._effects[target])
+        own = self.nearby.batch.own
+        data = self.adjuster.data
         if own is not None:
             trend, rows = self.adjuster.learned.trends[target], own[self.nearby.neighbors.queries]
             effects -= trend.falls(data.values, data.targets[target], rows)
@@ -200,7 +199,8 @@ class Differences:
         ids = self.nearby.neighbors.ids.take(places).astype(np.int64)
         for target, (shape, known) in enumerate(zip(surface.shapes, adjuster.known, strict=True)):
             unit = adjuster.unit(target)
-            queries, shifts = shape.points(self.inputs(target)), self.by_trend[target] / unit
+            queries = shape.points(self.inputs(target))
+            shifts = self.by_trend[target] / unit
             local = shape.fit(known, queries, ids, present, shifts.take(places))
             # Kriging weights may be negative. Each adjusted target is the estimate plus a residual,
             # so dropping those weights changes little.
@@ -215,11 +215,13 @@ class Differences:
         trend, data = self.adjuster.learned.trends[target], self.adjuster.data
         owners = self.nearby.neighbors.segments.owners()
         distinct, places = distinct_rows(self.nearby.neighbors.ids, len(data))
-        theirs, parts = trend.design(data.values, distinct), np.empty(len(owners))
+        theirs = trend.design(data.values, distinct)
+        parts = np.empty(len(owners))
         step = max(1, 32768 // theirs.slots.shape[1])  # entries, so that they stay in the cache
         for some in chunks(len(own), trend.width):
             ours, falls = trend.removals(data.values, data.targets[target], own[some])
-            at_own, (first, last) = ours.times(falls), owners.searchsorted([some.start, some.stop])
+            at_own = ours.times(falls)
+            first, last = owners.searchsorted([some.start, some.stop])
             for start in range(first, last, step):
                 entries = slice(start, min(start + step, last))
                 which = owners[entries] - some.start

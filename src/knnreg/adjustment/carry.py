@@ -87,7 +87,7 @@ def fit_carry(data: Dataset, target: int, trend: Trend, columns: Ints) -> Carry:
     effects = trend.effects(some.values)
     linked = trend.link.forward(some.targets[target])
     residuals = linked - trend.total(effects)
-    masses = np.ones(len(some)) if some.masses is None else some.masses / some.masses.mean()
+    masses = some.row_masses / some.row_masses.mean()
     edges, spans = np.full((2, width), np.inf), np.ones((2, width))
     ends = np.tile(_End(0.0), (2, width, 1))
     for j in columns.tolist():
@@ -119,7 +119,8 @@ def _borne_out(carry: Carry, trend: Trend, values: Floats, linked: Floats, masse
     Columns that rise together may have large effects that cancel, and one must not go on alone.
     """
     columns = np.flatnonzero(np.isfinite(carry.edges[0]))
-    ordered, present = np.sort(values[:, columns], axis=0), (~np.isnan(values[:, columns])).sum(0)
+    ordered = np.sort(values[:, columns], axis=0)
+    present = (~np.isnan(values[:, columns])).sum(0)
     box = np.take_along_axis(ordered, (BULK[:, None] * present).astype(int), axis=0)
     held = values.copy()
     held[:, columns] = np.clip(values[:, columns], *box)

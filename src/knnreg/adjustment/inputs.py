@@ -64,9 +64,11 @@ class Standards(NamedTuple):
         values, spreads = data.values, []
         for trend, targets in zip(trends, data.targets, strict=True):
             linked, effects = trend.link.forward(targets), trend.effects(values)
-            unit, estimates = float(linked.std()) or 1.0, trend.total(effects)
+            unit = float(linked.std()) or 1.0
+            estimates = trend.total(effects)
             least = unit / 20  # so that an effect near 0 is not magnified
-            estimate, residual = estimates.std() + least, (linked - estimates).std() + unit / 1e6
+            estimate = estimates.std() + least
+            residual = (linked - estimates).std() + unit / 1e6
             by_column = effects[:, layout.effects].std(axis=0) + least / 5
             spreads.append(Spreads(unit, float(estimate), float(residual), by_column))
         ranks = [_ranks(j, values[:, j]) for j in layout.numbers]
@@ -76,7 +78,8 @@ class Standards(NamedTuple):
         self, layout: Layout, target: int, trend: Trend, values: Floats, effects: Floats
     ) -> Inputs:
         """`effects` has the trend's for each column, and last their sum. A gap is at the median."""
-        numbers, spreads = values.take(layout.numbers, axis=1), self.spreads[target]
+        numbers = values.take(layout.numbers, axis=1)
+        spreads = self.spreads[target]
         numbers = np.where(np.isnan(numbers), self.winsor.center, numbers)
         ranks = np.empty(numbers.shape)
         for j, (_, knots, heights) in enumerate(self.ranks):

@@ -38,6 +38,7 @@ def _strengths(data: Dataset, targets: Floats) -> Floats:
     for j, column in enumerate(data.schema.columns):
         if column.kind == "category":
             _, codes, counts = np.unique(data.values[:, j], return_inverse=True, return_counts=True)
-            freedom, between = max(len(counts) - 1, 1), np.bincount(codes, y) ** 2 @ (1 / counts)
+            freedom = max(len(counts) - 1, 1)
+            between = np.bincount(codes, y) ** 2 @ (1 / counts)
             strengths[j] = max((2 * between) ** 0.5 - (2 * freedom - 1) ** 0.5, 0) ** 2
     return strengths

@@ -27,7 +27,8 @@ class Winsor(NamedTuple):
             if len(ordered):
                 first, center, last = np.quantile(ordered, [0.01, 0.5, 0.99])
                 room = (last - first) / 2 or np.inf
-                low, high = max(first - room, ordered[0]), min(last + room, ordered[-1])
+                low = max(first - room, ordered[0])
+                high = min(last + room, ordered[-1])
                 unit = (high - low) or 1.0
                 deviation = ((np.clip(ordered, low, high) - low) / unit).std() * unit
                 figures[:, j] = low, high, center, deviation
@@ -80,7 +81,8 @@ def local_slopes(
         centers = shares[:, None] @ points
         points -= centers
         weighted = (points * shares[..., None]).transpose(0, 2, 1)
-        gram, products = weighted @ points, weighted @ residuals.take(places)[..., None]
+        gram = weighted @ points
+        products = weighted @ residuals.take(places)[..., None]
         size = (np.trace(gram, axis1=1, axis2=2) + np.square(centers).sum(axis=(1, 2))) / axes
         penalty = np.eye(axes) * (size + 1e-12)[:, None, None]
         for i, ridge in enumerate(ridges):

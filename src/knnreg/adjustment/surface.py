@@ -70,7 +70,8 @@ class Shape(NamedTuple):
 
     def points(self, inputs: Inputs) -> Floats:
         """The warped measures, the codes, and then the directions."""
-        (pieces, parts), measures = self.pieces(inputs), inputs.measures.copy()
+        pieces, parts = self.pieces(inputs)
+        measures = inputs.measures.copy()
         before = self.warps.cumsum(axis=1) - self.warps
         measures[:, : len(self.warps)] += before.take(pieces) + self.warps.take(pieces) * parts
         # Unlike a matrix product, this gives a row the same bits in a batch of any size.
@@ -80,7 +81,8 @@ class Shape(NamedTuple):
     def covariance(self) -> "Covariance":
         from knnreg.search.kernels.kriging import Covariance
 
-        (measures, directions), width = self.directions.shape, len(self.scales)
+        measures, directions = self.directions.shape
+        width = len(self.scales)
         caps = np.full(width + directions, np.inf)
         caps[measures:width] = 1
         of_squares = np.append(np.exp(2 * self.scales), np.ones(directions))
@@ -95,7 +97,8 @@ class Shape(NamedTuple):
 
     def moves(self, shifts: Floats) -> Floats:
         """A share of the trend's shifts, which levels off as they pass the limit."""
-        share, limit = 1 / (1 + np.exp(-self.constants[TREND])), np.exp(self.constants[LIMIT])
+        share = 1 / (1 + np.exp(-self.constants[TREND]))
+        limit = np.exp(self.constants[LIMIT])
         return share * shifts / np.hypot(1, shifts / limit)
 
     def fit(
@@ -104,7 +107,8 @@ class Shape(NamedTuple):
         from knnreg.search.kernels.kriging import Kriged, Sites, krige, room_for
 
         sites = Sites(queries, np.require(known.points, requirements="W"), ids)
-        noise, moves = np.where(present, known.noise.take(ids), ABSENT), self.moves(shifts)
+        noise = np.where(present, known.noise.take(ids), ABSENT)
+        moves = self.moves(shifts)
         targets = known.targets.take(ids) + moves
         kriged = Kriged(np.empty(ids.shape), np.empty(ids.shape), np.empty(len(ids)))
         krige(self.covariance(), sites, noise, targets, kriged, room_for(sites))
@@ -134,7 +138,8 @@ class Shape(NamedTuple):
 def noise_terms(inputs: Inputs, misfits: Floats | float) -> Floats:
     """Noise may follow the trend's estimate, and how far the row's target is from that."""
     terms = np.ones((len(inputs.measures), 3))
-    terms[:, 1], terms[:, 2] = np.clip(inputs.measures[:, -1], -2.5, 2.5), np.log1p(misfits**2 / 4)
+    terms[:, 1] = np.clip(inputs.measures[:, -1], -2.5, 2.5)
+    terms[:, 2] = np.log1p(misfits**2 / 4)
     return terms
 
 
@@ -143,7 +148,9 @@ def innermost(neighbors: Neighbors, rows: int) -> tuple[Ints, Flags]:
 
     Rows that tie with the next are left out, so that their order cannot matter.
     """
-    segments, distances, size = neighbors.segments, neighbors.distances, min(rows, MOST_NEIGHBORS)
+    segments = neighbors.segments
+    distances = neighbors.distances
+    size = min(rows, MOST_NEIGHBORS)
     edges = np.where(neighbors.hold(rows + 1), neighbors.kth_distance(rows + 1), np.inf)
     following = distances.take(segments.place_of(size + 1, None))
     edges = np.minimum(edges, np.where(segments.lengths > size, following, np.inf))

@@ -164,11 +164,12 @@ def fit_trends(
 ) -> list[Trend]:
     """One for each target. Where a power is None, leave-one-out error chooses it."""
     whole, data = data, data.weighted
-    masses = np.ones(len(whole)) if whole.masses is None else whole.masses
+    masses = whole.row_masses
     masses = masses / masses[masses > 0].mean()
     terms = plan_terms(data.schema, data.values, periods, {*ignored, *unpromising(data)})
     active, spans = _active(terms), _spans(terms)
-    fitted, values = [terms[j] for j in active], data.values.take(active, axis=1)
+    fitted = [terms[j] for j in active]
+    values = data.values.take(active, axis=1)
     slots = np.concatenate([np.arange(spans[j].start, spans[j].stop) for j in active])
     # The plain scale comes first: the others start from its variances.
     links = [_links(y, power) for y, power in zip(data.targets, powers, strict=True)]
@@ -176,7 +177,8 @@ def fit_trends(
         link.forward(y) for y, some in zip(data.targets, links, strict=True) for link in some
     ]
     sums = _sums(fitted, values, np.transpose(outputs), masses[masses > 0])
-    regression, numbers = _Regression(fitted, values, sums), iter(range(len(outputs)))
+    regression = _Regression(fitted, values, sums)
+    numbers = iter(range(len(outputs)))
     judges, trends = whole.sample(JUDGES, np.random.default_rng(0)), []
     for y, some, power in zip(whole.targets, links, powers, strict=True):
         fits, start = [], None
@@ -228,7 +230,8 @@ class _Sums(NamedTuple):
 
 
 def _sums(terms: Sequence[Term], values: Floats, outputs: Floats, masses: Floats) -> _Sums:
-    rows, width = len(values), sum(term.slots for term in terms)
+    rows = len(values)
+    width = sum(term.slots for term in terms)
     means = masses @ outputs / rows
     gram, center = np.zeros((width, width)), np.zeros(width)
     roots, products = np.sqrt(masses), np.zeros((width, len(means)))
@@ -272,7 +275,8 @@ class _Regression:
             return np.zeros(len(sums.center)), mean, np.zeros(sums.gram.shape), variances  # type: ignore[return-value]
         products, rounds = self.basis.T @ sums.products[:, output], 4
         if variances is None:
-            variances, rounds = np.select([families == LINE, families == BUMPS], [1, 0.02], 0.2), 10
+            variances = np.select([families == LINE, families == BUMPS], [1, 0.02], 0.2)
+            rounds = 10
         for left in range(rounds, -1, -1):
             scales = np.sqrt(variances[groups])
             system = self.gram * scales * scales[:, None]

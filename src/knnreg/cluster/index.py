@@ -1,5 +1,6 @@
 """An index whose training rows stay spread over a cluster."""
 
+import math
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ from knnreg.distance.summary import ArraySummary
 from knnreg.neighbors.answers import Answers
 from knnreg.neighbors.index import LocalIndex, NeighborIndex
 from knnreg.neighbors.nearby import Batch, Nearby, Question
-from knnreg.neighbors.queries import NO_RULE, Queries, Rule
+from knnreg.neighbors.queries import Queries, Rule
 from knnreg.neighbors.retrieval import Progress
 from knnreg.settings import Settings
 from knnreg.tables.dataset import Dataset
@@ -66,11 +67,14 @@ class ShardedIndex(NeighborIndex):
         plain: DistanceSettings
         seen, plain, first = schema, settings, table.first.values
         if lens is not None:
-            seen, plain, first = lens.seen_schema, lens.settings(settings), lens.view(first)
+            seen = lens.seen_schema
+            plain = lens.settings(settings)
+            first = lens.view(first)
         placement = plan_placement(seen, plain, column_weights(seen, plain), first)
         summary = ShardedSummary(parts, partial(_coordinates, placement, lens))
         geometry = geometry_of(seen, plain, placement, summary).detached(gaps=settings.reading.gaps)
-        encoder, starts = Encoder(schema, settings, False, geometry, lens, meridian), table.starts
+        encoder = Encoder(schema, settings, False, geometry, lens, meridian)
+        starts = table.starts
         fixed = shared(encoder), settings.algorithm, settings.n_jobs or 1  # a task has one thread
         used = [i for i, outline in enumerate(outlines) if outline.total]
         shards = spread_out(
@@ -111,10 +115,11 @@ class ShardedIndex(NeighborIndex):
         """From tasks that give `Queries` to tasks that give `Answers`."""
         client, count = current_client(), len(self.shards)
         threads = sum(client.nthreads().values()) if client else 1
-        chains = min(max(-(-threads // len(batches)), 1), count) if batches else 0
+        chains = min(max(math.ceil(threads / len(batches)), 1), count) if batches else 0
         asked, results = shared(question), []
         for i, batch in enumerate(batches):
-            tour, ends = dask.delayed(_set_out)(self._sample_there, batch, asked), []
+            tour = dask.delayed(_set_out)(self._sample_there, batch, asked)
+            ends = []
             for chain in range(chains):
                 best, stops = None, list(range(chain, count, chains))
                 # Batches set out from different shards, so that every worker has work at once.
@@ -140,14 +145,16 @@ def _sample(shards: Sequence[Delayed], share: float, seed: int) -> tuple[Dataset
 
 def _set_out(sample: LocalIndex, queries: Queries, question: Question) -> Tour:
     queries = queries.under(sample.encoder.conditions)
-    answers, search = Answers.blank(queries.size, question), question.search
+    answers = Answers.blank(queries.size, question)
+    search = question.search
     batch = answers.comparable(Batch.of(queries, ALL, sample.encoder, distinct=False))
     limits = np.full(len(batch.positions), np.inf)
 
     def read(nearby: Nearby) -> tuple[Floats]:
         return (cutoffs(nearby, search, len(nearby.batch.positions))[nearby.neighbors.queries],)
 
-    if queries.rule is NO_RULE and len(limits):  # a rule may bar the rows of the sample
+    may_bar_the_sample = queries.rule.narrows or queries.rule.own is not None
+    if len(limits) and not may_bar_the_sample:
         first = Question(search._replace(least=0, singly=0), read, [np.array(np.inf)])
         (limits,) = sample.map(Queries.of(batch.values), first, 1).arrays
     return Tour(batch, queries.rule, search, limits, answers)

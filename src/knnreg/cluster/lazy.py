@@ -40,7 +40,8 @@ def over_collection(
 ) -> Any:
     """The question's first result for each row, partitioned as X is and of its kind."""
     check_collection(X, "X")
-    answer, encoder = answerer(model, question), shared(model.index.encoder)
+    answer = answerer(model, question)
+    encoder = shared(model.index.encoder)
     barred = None if excluded is None else shared(excluded)
 
     def results(parts: Sequence[Delayed]) -> list[Delayed]:

@@ -64,14 +64,16 @@ class Partitions:
 
     def sample(self, rows: int, seed: int) -> tuple[Dataset, Ints]:
         """About so many rows, and their numbers."""
-        share, pairs = rows / self.starts[-1], zip(self.parts, self.starts, strict=False)
+        share = rows / self.starts[-1]
+        pairs = zip(self.parts, self.starts, strict=False)
         return gathered(
             [dask.delayed(sample_of)(part, start, share, seed) for part, start in pairs]
         )
 
     def changed(self, change: Callable[[Dataset, int], Dataset]) -> "Partitions":
         """By a function of each one's rows and the number of its first."""
-        pairs, there = zip(self.parts, self.starts, strict=False), shared(change)
+        pairs = zip(self.parts, self.starts, strict=False)
+        there = shared(change)
         parts = dask.persist(*(dask.delayed(_changed)(there, part, start) for part, start in pairs))
         return replace(
             self, parts=parts, outlines=dask.compute(*map(dask.delayed(_outline), parts))

@@ -63,8 +63,10 @@ def spread_out(
     if client is None or not threads or not futures_of(inputs):
         return dask.persist(*tasks)
     wait(inputs)
-    holders, share = client.who_has(futures_of(inputs)), sum(sizes) / sum(threads.values())
-    room, kept = {worker: share * count for worker, count in threads.items()}, []
+    holders = client.who_has(futures_of(inputs))
+    share = sum(sizes) / sum(threads.values())
+    room = {worker: share * count for worker, count in threads.items()}
+    kept = []
     for task, given, size in zip(tasks, inputs, sizes, strict=True):
         near = [worker for worker in holders[given.key] if room.get(worker, 0) > size / 2]
         worker = max(near or room, key=room.__getitem__)

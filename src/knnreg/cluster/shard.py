@@ -101,7 +101,8 @@ class Shard:
         queries = Queries.of(batch.values, rule=rule)._replace(points=batch.points)
 
         def entries(nearby: Nearby) -> Found:
-            neighbors, numbers = nearby.neighbors, nearby.row_numbers(nearby.neighbors.ids)
+            neighbors = nearby.neighbors
+            numbers = nearby.row_numbers(nearby.neighbors.ids)
             rows = nearby.rows.take(neighbors.ids, values=False)
             rows = replace(rows, values=self.index.data.values[numbers], counts=neighbors.counts)
             owners = neighbors.segments.spread(which[nearby.batch.positions[neighbors.queries]])
@@ -116,7 +117,8 @@ class Shard:
         metric, limits = encoder.geometry.metric, encoder.searched(limits)
         bounding = np.isin(metric.kinds, (NUMBER, CATEGORY)) & ~encoder.geometry.gappy
         factors = np.where(np.isnan(points) | ~bounding, 0, metric.factors).T
-        points, (low, high) = np.nan_to_num(points), np.nan_to_num(self.box[:2])
+        points = np.nan_to_num(points)
+        low, high = np.nan_to_num(self.box[:2])
         nearest = np.where(bounding, np.clip(points, low, high), points)
         with np.errstate(all="ignore"):
             bounds = distance(metric, Pair(nearest.T, points.T, factors, factors, False), False)

@@ -86,7 +86,8 @@ class ShardedSummary:
         prefixes = np.zeros(left.shape, np.uint64)
         for shift in range(56, -8, -8):
             tallies = np.sum(self._each(_tallies, prefixes, shift), axis=0)
-            running, last = tallies.cumsum(axis=2), 255 - (tallies[..., ::-1] > 0).argmax(axis=2)
+            running = tallies.cumsum(axis=2)
+            last = 255 - (tallies[..., ::-1] > 0).argmax(axis=2)
             digits = np.minimum((running <= left[..., None]).sum(axis=2), last)
             left = left - np.take_along_axis(running - tallies, digits[..., None], 2)[..., 0]
             prefixes = prefixes << 8 | digits.astype(np.uint64)

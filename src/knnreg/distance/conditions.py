@@ -89,7 +89,8 @@ class Conditions:
 
 def _conditions(schema: Schema, settings: DistanceSettings) -> Iterator[Condition]:
     periods = {schema.place(name, "cyclic"): p for name, p in (settings.cyclic or {}).items()}
-    place, radians = schema.places(settings.geographic, "geographic"), np.pi / 180
+    place = schema.places(settings.geographic, "geographic")
+    radians = np.pi / 180
     if settings.metric == "haversine":
         place, radians = [0, 1], 1.0
     for j in schema.places(settings.match, "match"):

@@ -79,7 +79,8 @@ def _twins_of_a_typical_row(points: Floats) -> float:
     count = len(points)
     size = min(int(math.sqrt(24 * count)), len(_GAPS))
     sample = (_GAPS[:size] * (count / size - 1) + 1).cumsum().astype(np.intp)
-    sample, columns = sample[: sample.searchsorted(count)], points.shape[1]
+    sample = sample[: sample.searchsorted(count)]
+    columns = points.shape[1]
     for step in (columns // 16, 1) if columns > 64 else (1,):  # a few columns may tell them apart
         hashes = row_hashes(np.ascontiguousarray(points[sample, ::step]))
         hashes.sort()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from knnreg.arrays import Flags, Floats, Ints
+from knnreg.arrays import Flags, Floats, Ints, evenly
 from knnreg.caching import cached
 from knnreg.distance.conditions import Conditions
 from knnreg.distance.fields import Fields
@@ -44,7 +44,9 @@ class Encoder:
         cls, data: Dataset, settings: DistanceSettings, lens: Lens | None, name_row: NameRow
     ) -> tuple["Encoder", Any]:
         """The encoder, and the training rows as points."""
-        schema, recipe, sparse = data.schema, settings.recipe, is_sparse(data.values)
+        schema = data.schema
+        recipe = settings.recipe
+        sparse = is_sparse(data.values)
         if not (recipe and recipe.mixed) and not schema.kinds <= {"number", "boolean", "ordered"}:
             kinds = [column.kind in ("number", "boolean", "ordered") for column in schema.columns]
             raise DataError(
@@ -148,11 +150,13 @@ class Encoder:
 
     def shares(self, data: Dataset) -> Floats:
         """Each field's share of the distance between two typical rows."""
-        geometry, sources, width = self.geometry, self.sources, len(self.schema)
+        geometry = self.geometry
+        sources = self.sources
+        width = len(self.schema)
         if geometry is None or not len(sources):
             return self.fields.pooled(np.full(width, 1 / width))
         values = data.weighted.values
-        sample = values[:: -(-len(values) // SAMPLE)]
+        sample = values[evenly(len(values), SAMPLE)]
         sizes = geometry.typical_gaps(self.points(sample)) ** min(geometry.metric.p, 2)
         shares = np.bincount(sources[sources >= 0], sizes[sources >= 0], width)
         if self.lens is not None and (sources < 0).any():

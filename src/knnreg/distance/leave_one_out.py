@@ -34,7 +34,8 @@ class SummaryWithoutEach:
         own = self._weights[self.rows]
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             offset = np.where(own > 0, self.values[self.rows] - mean, 0)
-            rest, squared = count - own, np.square(offset / np.where(deviation > 0, deviation, 1))
+            rest = count - own
+            squared = np.square(offset / np.where(deviation > 0, deviation, 1))
             variance = np.maximum(1 - squared * own / rest, 0) * count / rest
             moments = Moments(rest, mean - offset * own / rest, deviation * np.sqrt(variance))
         self._redo_extremes(moments, lambda summary: summary.moments)

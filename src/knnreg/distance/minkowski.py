@@ -114,5 +114,6 @@ def shared_weight(metric: Metric, pair: Pair) -> Number:
     shared = total = 0.0
     for j in range(len(metric.shares)):
         both = (pair.row[j] == pair.row[j]) & (pair.query[j] == pair.query[j])
-        shared, total = shared + select(both, metric.shares[j], 0.0), total + metric.shares[j]
+        shared = shared + select(both, metric.shares[j], 0.0)
+        total = total + metric.shares[j]
     return shared / total

@@ -45,7 +45,8 @@ RATIOS: dict[str, Callable[[Agreement], tuple[Any, Any]]] = {
 
 
 def measure_for(settings: DistanceSettings, rows: Any) -> Measure:
-    metric, parameters = settings.metric, dict(settings.metric_params or {})
+    metric = settings.metric
+    parameters = dict(settings.metric_params or {})
     if metric in BOOLEAN_METRICS:
         truths = np.ascontiguousarray(rows.T != 0, np.float32 if rows.shape[1] < 2**24 else float)
         return partial(_boolean, metric, truths, truths.sum(axis=0, dtype=float))

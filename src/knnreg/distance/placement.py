@@ -113,17 +113,20 @@ def plan_placement(
     """`sample` is some of the training rows."""
     recipe = settings.recipe
     assert recipe is not None
-    kinds, periods = np.full(len(schema), NUMBER), np.full(len(schema), np.inf)
+    kinds = np.full(len(schema), NUMBER)
+    periods = np.full(len(schema), np.inf)
     kinds[schema.of_kind("category")] = CATEGORY
     for name, period in (settings.cyclic or {}).items():
         j = _plain_column(schema, name, "cyclic", kinds)
         kinds[j], periods[j] = CYCLIC, period
     globe = _globe(schema, settings, recipe, kinds)
     if globe:
-        kinds, periods = np.append(kinds, SPHERE_REST), np.append(periods, np.inf)
+        kinds = np.append(kinds, SPHERE_REST)
+        periods = np.append(periods, np.inf)
     matrix = center = None
     if recipe.embedding == "whitened":
-        matrix, center = _whitening(settings, len(schema)), np.median(sample, axis=0)
+        matrix = _whitening(settings, len(schema))
+        center = np.median(sample, axis=0)
     elif recipe.embedding and (weights != 1).any():
         matrix = np.sqrt(weights)
     leveled = settings.missing == "allow" and not recipe.shared

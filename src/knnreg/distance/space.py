@@ -93,7 +93,8 @@ class Geometry:
             )
             queries = queries._replace(blanks=blanks)
         if self.scale:
-            fixed, keep = [self.fixed_spreads[block] for block in blocks], self.recipe.shared
+            fixed = [self.fixed_spreads[block] for block in blocks]
+            keep = self.recipe.shared
             sizes = [
                 _spreads(self.scale, *pair, keep).sizes for pair in zip(each, fixed, strict=True)
             ]

@@ -90,7 +90,8 @@ class ArraySummary:
         width = max(8, GROUP // max(len(points), 1))
         for first in range(0, points.shape[1], width):
             part = points[:, first : first + width]
-            group, step = np.empty(part.shape[::-1]), max(1, TILE // part.shape[1])
+            group = np.empty(part.shape[::-1])
+            step = max(1, TILE // part.shape[1])
             for start in range(0, len(part), step):
                 group[:, start : start + step] = part[start : start + step].T
             yield group
@@ -140,7 +141,8 @@ def _quartiles(column: Floats, counts: Floats | None) -> list[Floats]:
     if not present.any():
         return [np.array(np.nan)] * 2
     if counts is None:
-        values, running = np.sort(column[present]), np.arange(1.0, present.sum() + 1)
+        values = np.sort(column[present])
+        running = np.arange(1.0, present.sum() + 1)
     else:
         order = column.argsort()[: present.sum()]
         values, running = column[order], counts[order].cumsum()

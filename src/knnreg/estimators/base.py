@@ -89,7 +89,8 @@ class NeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # ty
         self._model, self._profile = model, Profile(model.index)
         self._restated = model
         data, settings = model.data, model.settings
-        self.n_features_in_, self.n_samples_fit_ = len(data.schema), model.index.size
+        self.n_features_in_ = len(data.schema)
+        self.n_samples_fit_ = model.index.size
         for stale in ("feature_names_in_", "recall_"):
             self.__dict__.pop(stale, None)
         if model.index.graph is not None:

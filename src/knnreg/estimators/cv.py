@@ -154,7 +154,8 @@ class KNeighborsRegressorCV(KNearestMixin, NeighborsRegressor):
         """Add rows, and keep what was chosen. The trend and the intervals are refreshed."""
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight, exposure)
-        examples, model = Examples(X, y, sample_weight, exposure), self._fitted()
+        examples = Examples(X, y, sample_weight, exposure)
+        model = self._fitted()
         new = read_dataset(examples, model.settings.reading, model.data)
         return self._adopt_tuned(_warned(updated(self._tuned, new)))
 

@@ -152,12 +152,10 @@ class KNearestMixin:
         With X=None the queries are the training rows, and none is its own neighbor.
         """
         model = self._fitted()
-        k, counts = (
-            model.settings.n_neighbors if n_neighbors is None else n_neighbors,
-            model.data.counts,
-        )
+        k = model.settings.n_neighbors if n_neighbors is None else n_neighbors
+        counts = model.data.counts
         rows = model.index.size - (0 if counts is None else int(np.count_nonzero(counts == 0)))
-        check_k(k, rows, rows, X is None)
+        check_k(k, rows, rows, left_out=1 if X is None else 0)
         distances, found = model.answer(model.queries(X), lambda _: k_nearest(int(k))).required()
         return (distances, found) if return_distance else found
 

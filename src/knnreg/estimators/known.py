@@ -25,7 +25,8 @@ def known_rows(model: Model, examples: Examples, by: Any, target: int) -> Known:
         known = Known.of_own(model, target)
     else:
         check_row_order(examples._asdict() | {"by": None if is_name else by})
-        table, queries = None if is_sparse(X) else as_table(X, "query"), model.queries(X)
+        table = None if is_sparse(X) else as_table(X, "query")
+        queries = model.queries(X)
         targets, count = as_columns(y, "y")[0], len(model.data.targets)
         if targets.width != count:
             raise DataError(f"y has {counted(targets.width, 'column')}, and the model {count}.")

@@ -90,7 +90,8 @@ class RadiusNeighborsRegressor(StatedRegressor):
         They are always sorted, nearest first. The radius may be one number for each query.
         """
         model = self._fitted()
-        queries, radius = model.queries(X), self.radius if radius is None else radius
+        queries = model.queries(X)
+        radius = self.radius if radius is None else radius
         if np.ndim(radius):
             radius = np.asarray(radius, np.float64)
             if radius.shape != (queries.size,):

@@ -9,7 +9,8 @@ from knnreg.tuning.selector import Result
 
 def results_table(results: list[Result], *, by_split: bool) -> dict[str, Any]:
     """A setting is named if it is k or the weights, or if it differs between candidates."""
-    settings, first = [result.settings for result in results], results[0].settings
+    settings = [result.settings for result in results]
+    first = results[0].settings
     varying = {name for each in settings for name in each if each[name] != first.get(name)}
     names = sorted(varying | {"n_neighbors", "weights"})
     by_fold = np.array([each.by_fold for each in results])

@@ -112,7 +112,8 @@ def evaluate(
         raise SettingError("Only a model that chooses k rows can be evaluated.")
     known = given.scored()
     assert known.masses is not None
-    outcomes, by_k = Outcomes(known.actual, known.actual, known.masses), {}
+    outcomes = Outcomes(known.actual, known.actual, known.masses)
+    by_k = {}
     if ks:
         by_k = _candidates(model, known, outcomes, ks, target)
         model = model.restated(n_neighbors=min(by_k, key=lambda k: by_k[k].figures.mse or 0))
@@ -161,7 +162,7 @@ def _with_nearest_target(ask: Ask, target: int, model: Model) -> Question:
 def _means(model: Model, queries: Queries, target: int) -> Floats:
     """Of the training targets, but for a row's own and, under `time`, any as late as that."""
     data, own, conditions = model.data, queries.rule.own, model.index.encoder.conditions
-    masses = np.ones(len(data)) if data.masses is None else data.masses.copy()
+    masses = data.row_masses.copy()
     if queries.rule.excluded is not None and len(data) == model.index.size:
         masses[queries.rule.excluded] = 0
     sums = np.array([masses * data.targets[target], masses])

@@ -51,7 +51,8 @@ RATIOS = ("median_ratio", "cod", "prd", "prb")
 def figures_of(outcomes: Outcomes) -> Figures:
     """Weights count in all but the ratio figures, where each sale counts once."""
     answered = np.flatnonzero(~np.isnan(outcomes.predicted))
-    rows, unpredicted = len(answered), len(outcomes.actual) - len(answered)
+    rows = len(answered)
+    unpredicted = len(outcomes.actual) - len(answered)
     if not rows:
         return Figures(0, unpredicted)
     actual, predicted, masses, bounds = outcomes.take(answered)
@@ -77,7 +78,8 @@ def figures_of(outcomes: Outcomes) -> Figures:
 def _ratio_figures(actual: Floats, predicted: Floats) -> dict[str, float]:
     ratios = predicted / actual
     median = np.median(ratios)
-    offsets, values = (ratios - median) / median, np.log2((predicted / median + actual) / 2)
+    offsets = (ratios - median) / median
+    values = np.log2((predicted / median + actual) / 2)
     values -= values.mean()
     return {
         "median_ratio": float(median),

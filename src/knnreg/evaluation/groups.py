@@ -36,7 +36,8 @@ def groups_of(column: Column, values: Floats) -> Groups:
         merged = np.unique(edges.searchsorted(distinct), return_inverse=True)[1]
         bands = np.split(distinct, np.flatnonzero(np.diff(merged)) + 1)
         ends = [[words.cell(column.decode(end)) for end in band[[0, -1]]] for band in bands]
-        names, codes = [" to ".join(dict.fromkeys(pair)) for pair in ends], merged[codes]
+        names = [" to ".join(dict.fromkeys(pair)) for pair in ends]
+        codes = merged[codes]
     else:
         names = [words.cell(column.decode(value)) for value in distinct]
     stops = Segments.of_lengths(np.bincount(codes)).bounds[1:-1]

@@ -1,5 +1,6 @@
 """Which columns matter: how much the error on unseen rows grows when one is scrambled."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,8 @@ def importances(
     encoder, random = model.index.encoder, np.random.default_rng(0)
     if encoder.sparse or encoder.reading.distances or queries.size < FEWEST_ROWS:
         return []
-    fields, shares = encoder.fields, encoder.shares(model.data.thinned(2000))
+    fields = encoder.fields
+    shares = encoder.shares(model.data.thinned(2000))
     most = int(np.clip(CELLS // len(shares) // 50, 10, MOST_COLUMNS))
     columns = sorted(fields.columns, key=lambda j: -shares[j])[:most]
     if len(columns) < 2:
@@ -66,7 +68,7 @@ def _candidates(model: Model, queries: Queries, size: int) -> Ints:
         few_folds = model.refits.forward or len(model.data.schema) > MOST_COLUMNS
         enough = min(size, max(len(rows) // 2, FEWEST_ROWS) if few_folds else len(rows))
         rows = rows[folds >= np.sort(folds)[-enough]]
-    return np.tile(rows, -(-size // len(rows)))
+    return np.tile(rows, math.ceil(size / len(rows)))
 
 
 def own_importances(model: Model, target: int = 0) -> list[Importance]:
@@ -75,7 +77,7 @@ def own_importances(model: Model, target: int = 0) -> list[Importance]:
     if model.available(model.queries(None)) < model.settings.n_neighbors:
         return []
     rows = data.sample(len(data), np.random.default_rng(0))
-    masses = np.ones(len(rows)) if data.masses is None else data.masses[rows]
+    masses = data.row_masses[rows]
     return importances(
         model, model.index.leaving_out(rows), data.targets[target, rows], masses, target
     )
@@ -90,7 +92,8 @@ def telltale_columns(data: Dataset, target: int = 0) -> list[str]:
         return []
     some = data.take(data.sample(SAMPLE, np.random.default_rng(0), quick=True))
     targets, found = some.targets[target], []
-    ordered, shuffled = np.sort(targets), np.random.default_rng(0).permutation(len(some))
+    ordered = np.sort(targets)
+    shuffled = np.random.default_rng(0).permutation(len(some))
     ranks = (ordered.searchsorted(targets) + ordered.searchsorted(targets, "right")) / 2
     scales = np.array([targets / (np.abs(targets).max() or 1), ranks])
     for j, column in enumerate(data.schema.columns):

@@ -11,7 +11,8 @@ def by_column(adjuster: Adjuster, target: int, query: Floats, comparables: Compa
     """(neighbors, columns), in the target's own unit."""
     adjusted, ids, mixed = comparables.adjusted, comparables.neighbors.ids, comparables.mixed
     assert adjusted is not None
-    known, parts = adjuster.data.targets[target, ids], np.zeros((len(ids), len(query)))
+    known = adjuster.data.targets[target, ids]
+    parts = np.zeros((len(ids), len(query)))
     first = slice(len(adjusted.targets))
     shifts = _by_trend_and_slopes(adjuster, target, query, ids[first], adjusted)
     parts[first] = _apportioned(shifts, adjusted.targets - known[first])
@@ -51,16 +52,14 @@ def surface_shifts(adjuster: Adjuster, target: int, query: Floats, surfaced: Sur
     surface, standards, local = adjuster.adjust.surface, adjuster.learned.standards, surfaced.local
     assert surface is not None
     assert standards is not None
-    layout, unit, effects = (
-        surface.layout,
-        adjuster.unit(target),
-        adjuster.learned.trends[target].effects,
-    )
-    (ids,), (point,), width = local.sites.neighbors, local.sites.queries, len(layout.sources)
-    points, by_trend = (
-        local.sites.rows[ids],
-        effects(query[None]) - effects(adjuster.data.values[ids]),
-    )
+    layout = surface.layout
+    unit = adjuster.unit(target)
+    effects = adjuster.learned.trends[target].effects
+    (ids,) = local.sites.neighbors
+    (point,) = local.sites.queries
+    width = len(layout.sources)
+    points = local.sites.rows[ids]
+    by_trend = effects(query[None]) - effects(adjuster.data.values[ids])
     slopes = surface.shapes[target].slopes(point, points, local.kriged.loadings[0]) * unit
     rises = slopes * (point - points)[:, : slopes.shape[1]]
     shifts = _apportioned(by_trend, local.moves[0] * unit)

@@ -147,10 +147,9 @@ def _under_scaling(scaled: Model, explanation: Working, query: Queries, target: 
             f"Min-max scaling moves the nearest row from {explanation.target} {before} to {after}"
         )
     if step.k > 1 and step.adjustments is None:
-        own = explanation.settings
-        scaled = scaled.restated(
-            n_neighbors=step.k, weights=own.weights, decay=own.decay, statistic=own.statistic
-        )
+        kept = ("weights", "decay", "statistic", "ties")
+        own = {name: getattr(explanation.settings, name) for name in kept}
+        scaled = scaled.restated(n_neighbors=step.k, **own).sharing_ties()
         (prediction,) = scaled.answer(query, Model.predictions).arrays
         text += f", and gives {words.number(float(prediction.ravel()[target]))} for k = {step.k}"
     return text + "."

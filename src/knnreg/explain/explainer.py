@@ -67,7 +67,8 @@ def explain_left_out(model: Model, rows: Ints, request: Request) -> Working:
     data, excluded = model.data, request.excluded
     if len(rows) != 1:
         raise DataError(f"An explanation is of one row, and {len(rows):,} have that id.")
-    (row,), queries = rows, model.index.leaving_out(rows).excluding(excluded)
+    (row,) = rows
+    queries = model.index.leaving_out(rows).excluding(excluded)
     interval = _interval(model, queries, request)
     if model.adjuster is not None or model.settings.reading.distances:
         ((without, _),) = model.refitted(rows)
@@ -110,7 +111,9 @@ def explain_query(
         raise SettingError.worded(
             lambda name: f"{name('comparables')} must be 1 or more; got {request.comparables!r}."
         )
-    settings, index, target = model.settings, model.index, model.data.target_place(request.target)
+    settings = model.settings
+    index = model.index
+    target = model.data.target_place(request.target)
     wanted = sorted_ks(model, request.ks)
     weightings = [settings.weighting._replace(k=k) for k in wanted]
     search = model.search(weightings, singly=True)
@@ -154,7 +157,8 @@ def explain_query(
 
 def _listing(profile: Profile, nearby: Nearby, count: int | None, target: int) -> Listing:
     ids = nearby.neighbors.ids[:count]
-    rows, numbers = nearby.rows.take(ids, values=profile.has_columns), nearby.row_numbers(ids)
+    rows = nearby.rows.take(ids, values=profile.has_columns)
+    numbers = nearby.row_numbers(ids)
     values = rows.values if profile.has_columns else np.empty((len(ids), 0))
     return Listing(
         numbers if rows.positions is None else rows.positions,
@@ -204,7 +208,8 @@ def _step(model: Model, nearby: Nearby, weighting: Weighting, target: int) -> St
     comparables = list(compare(nearby, [weighting], model.adjusting))[target]
     neighbors, weights, adjusted = comparables.neighbors, comparables.weights, comparables.targets
     prediction = float(comparables.prediction()[0])
-    at, places = cut(nearby.neighbors, weighting.k), np.arange(len(adjusted))
+    at = cut(nearby.neighbors, weighting.k)
+    places = np.arange(len(adjusted))
     shares = np.ones(len(places)) if neighbors.counts is None else neighbors.counts.copy()
     raw = np.ones(len(places)) if weights is None else weights.astype(float)
     # The weighting keeps its numbers in whichever units are safest. These are the textbook's.

@@ -35,7 +35,8 @@ def measure_parts(parts: list[Part], batch: Batch, values: Floats) -> tuple[Floa
     if geometry is None or not parts:
         return np.empty((len(values), 0)), np.empty((len(values), 0))
     metric, points = geometry.metric, encoder.points(values)
-    pair, coordinates = pair_with(batch.points, points), np.flatnonzero(metric.kinds != SPHERE_REST)
+    pair = pair_with(batch.points, points)
+    coordinates = np.flatnonzero(metric.kinds != SPHERE_REST)
     with np.errstate(all="ignore"):
         weighted = np.column_stack([gap(metric, pair, j, False) for j in coordinates])
         largest = weighted.max(axis=1, keepdims=True)

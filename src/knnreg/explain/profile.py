@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from knnreg.arrays import Flags, Floats, Ints
+from knnreg.arrays import Flags, Floats, Ints, evenly
 from knnreg.caching import cached
 from knnreg.distance.metrics import DistanceSettings
 from knnreg.distance.minkowski import distance
@@ -76,7 +76,7 @@ class Profile:
     def decimals(self) -> list[int]:
         """For each target, enough to tell its values apart, and to show any cents."""
         found = []
-        for targets in self.index.data.targets[:, :: -(-len(self.index.data) // 5000)]:
+        for targets in self.index.data.targets[:, evenly(len(self.index.data), 5000)]:
             spread = np.ptp(np.quantile(targets, [0.1, 0.9])) or np.abs(targets).max() or 1
             least = max(4 - math.floor(math.log10(spread)), 0)
             typed = (
@@ -88,7 +88,7 @@ class Profile:
     @cached
     def sorted_sample(self) -> Floats:
         values = self.index.data.values
-        return np.sort(values[:: -(-len(values) // 2000)], axis=0)
+        return np.sort(values[evenly(len(values), 2000)], axis=0)
 
     @cached
     def sample(self) -> Floats:
@@ -211,6 +211,5 @@ def too_few(k: int) -> str:
 def concentration(ratio: float) -> str:
     return (
         f"Distances have concentrated: the nearest row is {words.percent(min(ratio, 1))} as far "
-        "away as a typical "
-        'one, so "nearest" means little. Fewer columns would help.'
+        'away as a typical one, so "nearest" means little. Fewer columns would help.'
     )

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from knnreg.distance.conditions import Conditions
 from knnreg.errors import counted, listing
 from knnreg.model import Model
@@ -102,11 +104,9 @@ def conditions_in_words(conditions: Conditions, schema: Schema) -> list[str]:
 
 def describe(model: Model, ks: Sequence[int] | None = None) -> str:
     """The settings in one line."""
-    settings, geometry, adjust = (
-        model.settings,
-        model.index.encoder.geometry,
-        model.settings.adjustment,
-    )
+    settings = model.settings
+    geometry = model.index.encoder.geometry
+    adjust = model.settings.adjustment
     reach = f"k = {', '.join(map(str, ks or [settings.n_neighbors]))}"
     parts = [reach if settings.radius is None else f"radius {settings.radius:g}"]
     inverse = "inverse-distance" if settings.decay == 1 else f"1 / d^{settings.decay:g}"
@@ -132,7 +132,7 @@ def describe(model: Model, ks: Sequence[int] | None = None) -> str:
     if conditions := model.index.encoder.conditions:
         parts.append(f"only rows {listing(conditions_in_words(conditions, model.data.schema))}")
     counts = model.data.counts
-    if counts is not None and (counts**2 != counts).any():  # beyond 0 and 1
+    if counts is not None and not np.isin(counts, (0, 1)).all():
         parts.append("rows repeated by their counts")
     if model.data.exposure is not None:
         parts.append("neighbors weighted by exposure (the target is a rate per unit of it)")

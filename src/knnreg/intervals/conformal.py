@@ -28,7 +28,8 @@ class Margins(NamedTuple):
 
     def bounds(self, features: Floats, widen: Callable[..., Floats] | None = None) -> Floats:
         """`widen` is given the predictions and their margins."""
-        centers, margins = features[:, PREDICTION], self.widths.of(features) * self.multipliers
+        centers = features[:, PREDICTION]
+        margins = self.widths.of(features) * self.multipliers
         if widen is not None:
             margins = widen(centers, margins)
         bounds = np.maximum(centers[:, None] + margins * [-1, 1], self.floor)

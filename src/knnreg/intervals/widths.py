@@ -22,7 +22,8 @@ def error_features(
     own: Weighting, wide: Weighting, adjuster: Adjuster | None, nearby: Nearby
 ) -> tuple[Floats]:
     """With shape (queries, targets, FEATURES). `wide` is a weighting of WIDE neighbors."""
-    comparables, by_target = list(compare(nearby, [own, wide], adjuster)), []
+    comparables = list(compare(nearby, [own, wide], adjuster))
+    by_target = []
     half = len(comparables) // 2
     for near, far in zip(comparables[:half], comparables[half:], strict=True):
         segments = far.neighbors.segments
@@ -85,7 +86,8 @@ def _tail_regression(design: Floats, errors: Floats, prior: Floats) -> Floats:
 
     It takes damped Newton steps, with a ridge toward the prior on all but the intercept.
     """
-    ridge, logs = np.diag([1e-9, *[PRIOR] * (len(prior) - 1)]), np.log(np.maximum(errors, 1e-9))
+    ridge = np.diag([1e-9, *[PRIOR] * (len(prior) - 1)])
+    logs = np.log(np.maximum(errors, 1e-9))
     coefficients, information = prior.copy(), design.T @ design + ridge
     coefficients[0] = max(np.quantile(logs - design @ prior, 1 - TAIL), -7)
     for _ in range(40):

@@ -134,7 +134,8 @@ def write_document(document: Any, path: str | os.PathLike[str]) -> None:
 
 def read_document(path: str | os.PathLike[str]) -> Any:
     with Path(path).open("rb") as file:
-        preamble, size = file.read(PREAMBLE.size), os.fstat(file.fileno()).st_size
+        preamble = file.read(PREAMBLE.size)
+        size = os.fstat(file.fileno()).st_size
         if not preamble.startswith(SIGNATURE):
             raise ModelFileError(f"{path} is not a knnreg model file.")
         if size < PREAMBLE.size + CHECKSUM:

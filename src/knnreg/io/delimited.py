@@ -178,7 +178,8 @@ def _plain_types(header: Header, wanted: Wanted) -> dict[str, pl.DataType]:
     """The columns whose first cells are numbers that can be read in only one way."""
     if wanted.keep_text is None:
         return {}
-    text, types = set(map(key, wanted.keep_text)), dict[str, pl.DataType]()
+    text = set(map(key, wanted.keep_text))
+    types = dict[str, pl.DataType]()
     sample = [row for row in header.sample if len(row) == len(header.names)]
     for name, column in zip(header.names, zip(*sample, strict=True), strict=False):
         cells = set(column) - {"", "NA"}
@@ -266,9 +267,8 @@ def _by_polars(block: Block, header: Header, types: dict[str, pl.DataType]) -> p
     except pl.exceptions.PolarsError:
         return None
     cells.columns = header.names
-    if block.has(b'"') and block.has(
-        header.delimiter.encode() + b' "'
-    ):  # Polars would keep those quotes
+    delimiter = header.delimiter.encode()
+    if block.has(b'"') and block.has(delimiter + b' "'):  # Polars would keep those quotes
         return None
     last = cells.to_series(-1)
     if last.has_nulls():  # Polars pads a short row in silence
@@ -279,15 +279,17 @@ def _by_polars(block: Block, header: Header, types: dict[str, pl.DataType]) -> p
             for column in cells
             if column.dtype == pl.String
         )
-        if last.null_count() > cells.height - rows and block.data.count(
-            header.delimiter.encode()
-        ) - inside != cells.height * (cells.width - 1):
+        delimiters = cells.height * (cells.width - 1) + inside
+        if last.null_count() > cells.height - rows and block.data.count(delimiter) != delimiters:
             return None
     return cells
 
 
 def _by_csv(block: Block, header: Header, source: str, line: int) -> pl.DataFrame:
-    names, width, rows, start = header.names, len(header.names), [], line + 1
+    names = header.names
+    width = len(header.names)
+    rows = []
+    start = line + 1
     named = max(j + 1 for j, name in enumerate(names) if not UNNAMED.fullmatch(name) or j == 0)
     # Spaces after a closing quote are harmless, and the only fault in quoting that is let pass.
     text = re.sub(r'" +(?=[,;\t|\r\n]|\Z)', '"', _decoded(block.data, source, line))

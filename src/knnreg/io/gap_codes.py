@@ -7,7 +7,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from knnreg.arrays import Array, Floats
+from knnreg.arrays import Array, Floats, evenly
 from knnreg.errors import DataError, quoted
 from knnreg.io.notation import read_number
 from knnreg.io.sheet import Sheet, argument, key
@@ -37,7 +37,7 @@ class GapCodes:
     def refuse_unstated(self, sheet: Sheet, column: str, cells: Cells) -> None:
         if "none" in map(str.casefold, self.stated) or not _holds_numbers(cells):
             return
-        sample = np.unique(cells[:: -(-len(cells) // SAMPLE)])
+        sample = np.unique(cells[evenly(len(cells), SAMPLE)])
         for end in (np.fmin.reduce(cells), np.fmax.reduce(cells)):
             if _is_code(end, cells, sample):
                 rows, code = np.flatnonzero(cells == end), _spelled(end)

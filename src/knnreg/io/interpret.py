@@ -1,5 +1,6 @@
 """Turns a sheet's raw cells into typed columns: numbers, times, truth values or levels."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from knnreg.arrays import Floats
+from knnreg.arrays import Floats, evenly
 from knnreg.caching import cached
 from knnreg.errors import DataError, quoted
 from knnreg.io import notation
@@ -39,7 +40,8 @@ def interpret(
 def _look(
     sheet: Sheet, name: str, expected: Expected, conventions: Conventions
 ) -> Callable[[], Cells]:
-    series, kind = sheet.cells[name], expected.kind if isinstance(expected, Column) else expected
+    series = sheet.cells[name]
+    kind = expected.kind if isinstance(expected, Column) else expected
     if kind == "empty":
         return lambda: np.full(len(series), np.nan)
     is_text = series.dtype.base_type() in (pl.String, pl.Categorical)
@@ -84,7 +86,7 @@ def _has_dates_in_digits(series: pl.Series, sheet: Sheet, kind: str | None) -> b
     first = str(next(iter(series.head(20).drop_nulls()), ""))
     if not first[:1].isdecimal() or not read_date(first).values:
         return False
-    spread = series.gather_every(-(-len(series) // SAMPLE)).drop_nulls()
+    spread = series.gather_every(math.ceil(len(series) / SAMPLE)).drop_nulls()
     return all(read_date(str(cell)).values for cell in spread.unique())
 
 
@@ -190,8 +192,9 @@ class _Text:
 
     def _sample(self) -> tuple[list[int], Floats]:
         """The codes of some of the different cells, and about how many rows hold each."""
-        codes, cells = list(self.measured)[:: -(-len(self.measured) // SAMPLE)], self.raw.codes
-        spread = cells[:: -(-len(cells) // 20_000)]
+        codes = list(self.measured)[evenly(len(self.measured), SAMPLE)]
+        cells = self.raw.codes
+        spread = cells[evenly(len(cells), 20_000)]
         rows = np.bincount(spread + 1, minlength=len(self.raw.levels) + 1)[1:]
         return codes, np.maximum(rows[codes], 1e-9)
 
@@ -211,7 +214,9 @@ class _Text:
         )
 
     def measures(self, kind: str, *, guessed: bool) -> Callable[[], Cells]:
-        codes, texts, numeric = list(self.measured), list(self.measured.values()), kind == "number"
+        codes = list(self.measured)
+        texts = list(self.measured.values())
+        numeric = kind == "number"
         readings = [(read_number if numeric else read_date)(text) for text in texts]
         what = "a number" if numeric else TIME_KINDS[kind]
         way_out = (
@@ -297,7 +302,8 @@ class _Text:
         for level in known:
             for spelling in _spellings(tidy(str(level))):
                 by_spelling.setdefault(spelling, set()).add(level)
-        textual, levels = any(isinstance(level, str) for level in known), {}
+        textual = any(isinstance(level, str) for level in known)
+        levels = {}
         for code, text in self.texts.items():
             matches = next(filter(None, map(by_spelling.get, _spellings(text))), set())
             # An unseen level must be of the type of the others, whatever it says.

@@ -39,7 +39,8 @@ def is_label(name: str, cells: Cells) -> bool:
     words = _words(name)
     named = ID.fullmatch(words) or SERIAL.fullmatch(words)
     if isinstance(cells, Coded) and not cells.ordered:
-        distinct, filled = len(cells.levels), int(np.count_nonzero(cells.codes >= 0))
+        distinct = len(cells.levels)
+        filled = int(np.count_nonzero(cells.codes >= 0))
         needed = 0.5 if named else 0.9
     elif (named or ROW_NUMBER.fullmatch(words)) and (numbers := _whole_numbers(cells)) is not None:
         distinct, filled = len(np.unique(numbers)), len(numbers)

@@ -162,7 +162,8 @@ def _read(document: dict[str, Any]) -> Saved:
     learned = document["learned"] and _read_learned(document["learned"], data)
     graph = _record(Graph, document["graph"]) if document.get("graph") else None
     _require(graph is None or graph.is_sound(), "graph")
-    model, tuning = Model.fit(data, settings, learned, graph=graph), document["tuning"]
+    model = Model.fit(data, settings, learned, graph=graph)
+    tuning = document["tuning"]
     if learned:  # whatever is amiss in what was learned shows now, not at some later prediction
         trial = model.restated(n_neighbors=1, weights="uniform", ties="average")
         trial.answer(Queries.of(data.values[-1:]), Model.predictions)
@@ -194,7 +195,8 @@ def _read_assessment(document: dict[str, Any], data: Dataset) -> Assessment:
     _require(worths is None or worths.shape == (shape[1], len(data.schema)), "calibration")
     _require(document["constant"] in STATISTICS, "assessment")
     _require(0 <= assurance < 10, "calibration")
-    numbers, rows = document.get("numbers"), int(document.get("rows", len(actual)))
+    numbers = document.get("numbers")
+    rows = int(document.get("rows", len(actual)))
     _require(numbers is None or numbers.shape == shape[:1], "calibration")
     held = Dataset(data.schema, None, actual.T)
     calibration = Calibration(features, held, assurance, worths, numbers)
@@ -218,7 +220,9 @@ def _read_data(document: dict[str, Any], *, gaps: bool) -> Dataset:
     _require(
         all(type(each.origin) is int and abs(each.origin) < 2**63 for each in columns), "times"
     )
-    schema, values, rows = Schema(document["names"], columns), document["values"], document["rows"]
+    schema = Schema(document["names"], columns)
+    values = document["values"]
+    rows = document["rows"]
     if isinstance(values, dict):
         schema = Schema.of_numbers(None, int(values["width"]))
     shape = (rows["targets"].shape[1], len(schema))

@@ -72,7 +72,8 @@ def read_number(text: str) -> Readings:
     signs = "".join(match[part] or "" for part in ("open", "sign", "inner", "close"))
     if signs not in ("", "+", "-", "()") or (match["before"] and match["after"]):
         return NOTHING
-    sign, unit = "-" if signs in ("-", "()") else "", match["before"] or match["after"] or ""
+    sign = "-" if signs in ("-", "()") else ""
+    unit = match["before"] or match["after"] or ""
     exponent = int((match["exponent"] or "e0")[1:]) - (2 if unit == "%" else 0)
     if match["multiple"]:
         if unit in ("", "%"):
@@ -93,7 +94,9 @@ def with_unit(texts: Sequence[str], rows: Floats) -> str | None:
 
     Two different numbers lose nothing as categories, so it takes three.
     """
-    bare, by_unit, by_number = 0.0, defaultdict[str, float](float), dict[str, str]()
+    bare = 0.0
+    by_unit = defaultdict[str, float](float)
+    by_number = dict[str, str]()
     for text, count in zip(texts, rows.tolist(), strict=True):
         if read_number(text).values:
             bare += count

@@ -63,7 +63,9 @@ def dictionaries(path: str, names: Sequence[str]) -> list[tuple[str, list[str]]]
     with _at_footer(path) as file:
         chunks = [chunk[3] for group in _read_struct(file, last=4)[4] for chunk in group[1]]
         for chunk in chunks:
-            physical_type, name, codec = chunk[1], b".".join(chunk[3]).decode(), chunk[4]
+            physical_type = chunk[1]
+            name = b".".join(chunk[3]).decode()
+            codec = chunk[4]
             if name not in names or physical_type != BYTE_ARRAY or not chunk[5]:
                 continue
             file.seek(chunk.get(11) or chunk[9])  # the first page

@@ -53,7 +53,8 @@ def _matching(texts: pl.Series, pattern: str) -> Flags:
 
 def _summing_up(targets: Floats, summaries: Flags) -> list[int]:
     """Those that sum up the rows since the last such row, or all rows, if most of them do."""
-    rows, plain = np.flatnonzero(summaries), ~summaries & ~np.isnan(targets)
+    rows = np.flatnonzero(summaries)
+    plain = ~summaries & ~np.isnan(targets)
     with np.errstate(all="ignore"):
         sums, counts = np.where(plain, targets, 0).cumsum(), plain.cumsum()
         spans = (

@@ -108,7 +108,8 @@ def read_training(
         free = [name for name in names if name not in roles.text]
         found = [name for name in free if is_label(name, columns[name])]
         if len(found) < len(names):
-            names, labels = [name for name in names if name not in found], labels + found
+            names = [name for name in names if name not in found]
+            labels = labels + found
             categorical += [name for name in free if name in names and is_code(name, columns[name])]
     unweighted = [name for name in dict.fromkeys(roles.ruled) if name not in names]
     names += unweighted
@@ -119,7 +120,8 @@ def read_training(
     def kept(whole: Table) -> Table:
         return whole if len(rows) == len(sheet) else whole.take(rows)
 
-    X, label = table("X", names), roles.label or next(iter(labels), None)
+    X = table("X", names)
+    label = roles.label or next(iter(labels), None)
     if label is not None:
         X = replace(X, labels=read_labels(sheet, label))
     counts, exposure = (

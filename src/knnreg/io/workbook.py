@@ -101,7 +101,8 @@ def _contents(book: CalamineWorkbook, name: str) -> tuple[list[list[Any]], Seque
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         merged = sheet.merged_cell_ranges
     except MergedCellsNotSupported:
-        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        merged = []
     return sheet.to_python(skip_empty_area=False), merged
 
 

@@ -121,7 +121,8 @@ class LocalIndex(NeighborIndex):
         rule, keys = Rule(encoder.conditions, excluded), None
         duplicates, geometry = None, encoder.geometry
         if rule.narrows:
-            keys, algorithm = rule.keys(data.values), "auto" if algorithm == "hnsw" else algorithm
+            keys = rule.keys(data.values)
+            algorithm = "auto" if algorithm == "hnsw" else algorithm
         if not (encoder.sparse or encoder.reading.distances):
             points, keys, duplicates = _distinct(points, keys, always=algorithm == "hnsw")
         training = TrainingRows(data, duplicates, keys)

@@ -52,7 +52,8 @@ class Batch(NamedTuple):
         return cls(values, points, positions, encoder, own, copies)
 
     def take(self, kept: Ints) -> "Batch":
-        own, copies = None if self.own is None else self.own[kept], self.copies
+        own = None if self.own is None else self.own[kept]
+        copies = self.copies
         if copies is not None:
             copies = Duplicates(copies.rows_at(kept)[1], copies.counts[kept])
         points = self.points.of(kept)

@@ -38,7 +38,9 @@ class Retrieval:
         return batch.points, quota
 
     def answer(self, finder: Finder, some: slice) -> Iterator[None]:
-        (batch, quota), search, errors = self._fetch(some), self.question.search, []
+        batch, quota = self._fetch(some)
+        search = self.question.search
+        errors = []
         for found in finder.find(batch.points, quota):
             served = [np.empty(0, int)]
             try:

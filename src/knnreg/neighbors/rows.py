@@ -129,7 +129,8 @@ def _expand(points: Neighbors, duplicates: Duplicates, most: float) -> Iterator[
     sizes = points.segments.sum(np.minimum(duplicates.counts.take(points.ids), most))
     for piece in points.segments.pieces(sizes.astype(np.int64), PIECE):
         bounds = points.segments.bounds[piece.start : piece.stop + 1]
-        entries, segments = slice(bounds[0], bounds[-1]), Segments(bounds - bounds[0])
+        entries = slice(bounds[0], bounds[-1])
+        segments = Segments(bounds - bounds[0])
         distances = points.distances[entries]
         taken, rows = duplicates.rows_at(points.ids[entries], most)
         ties = Segments(taken.bounds[segments.runs_of(distances).bounds])

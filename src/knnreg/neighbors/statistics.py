@@ -44,7 +44,8 @@ def weighted_quantiles(
     kept = np.flatnonzero(weights > 0)
     owners = segments.owners()[kept]
     order = kept[np.lexsort((targets[kept], owners))]
-    segments, targets = Segments.of_lengths(np.bincount(owners)), targets[order]
+    segments = Segments.of_lengths(np.bincount(owners))
+    targets = targets[order]
     weights = weights[order] / segments.spread(segments.sum(weights[order]))
     running, last = weights.cumsum(), segments.bounds[1:] - 1
     wanted = running[segments.starts] - weights[segments.starts] + shares[:, None]

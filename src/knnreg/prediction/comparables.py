@@ -61,16 +61,15 @@ def compare(
     """For each weighting, each of its `adjusts` (by default the adjuster's own) and each target."""
     differences = None if adjuster is None else Differences(adjuster.among(nearby), nearby)
     for weighting in weightings:
-        (neighbors, weights), median = weigh(nearby, weighting), weighting.statistic == "median"
+        neighbors, weights = weigh(nearby, weighting)
+        median = weighting.statistic == "median"
         if adjuster is None or differences is None:
             for target in range(len(nearby.rows.targets)):
                 targets = nearby.rows.targets[target].take(neighbors.ids)
                 yield Comparables(neighbors, weights, targets, median=median)
             continue
-        wanted, count = (
-            adjusts(weighting) if adjusts else [adjuster.adjust],
-            len(nearby.rows.targets),
-        )
+        wanted = adjusts(weighting) if adjusts else [adjuster.adjust]
+        count = len(nearby.rows.targets)
         by_target = [differences.adjusted(j, neighbors, weights, wanted) for j in range(count)]
         surface = adjuster.adjust.surface
         for each in zip(*by_target, strict=True):

@@ -113,7 +113,8 @@ def mean_formula(step: Step) -> Formula:
     counting = np.flatnonzero(step.raw_weights > 0)
     weights, targets = step.raw_weights[counting], step.adjusted[counting]
     mean = step.prediction - step.held_back
-    rounded, show = words.number(mean), words.typed if step.adjustments is None else words.number
+    rounded = words.number(mean)
+    show = words.typed if step.adjustments is None else words.number
     exact = math.isclose(float(rounded), mean, rel_tol=1e-13)
     shown = np.r_[:3, -1] if len(counting) > 12 else np.arange(len(counting))
 

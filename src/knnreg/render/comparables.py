@@ -25,7 +25,9 @@ def column_shares(e: Working) -> Floats:
 
 def leading_columns(e: Working, most: int) -> Ints:
     """Those that matter most: by weight, by share of the distances and by adjustment."""
-    width, step, columns = len(e.schema), e.steps[-1], np.array(e.fields.columns, int)
+    width = len(e.schema)
+    step = e.steps[-1]
+    columns = np.array(e.fields.columns, int)
     if len(columns) <= min(most, 6):
         return columns
     sizes = [step.weights @ column_shares(e)[step.places, :width], np.zeros(width)]
@@ -57,7 +59,8 @@ def query_cell(e: Working, field: int) -> str:
 
 def comparison_blocks(e: Working) -> Iterator[Block]:
     step, shares = e.steps[-1], column_shares(e)
-    places, columns = step.places[: e.comparables], leading_columns(e, MOST_COLUMNS)
+    places = step.places[: e.comparables]
+    columns = leading_columns(e, MOST_COLUMNS)
     if not len(columns):
         return
     overall = step.weights @ shares[step.places]
@@ -98,7 +101,9 @@ def comparison_blocks(e: Working) -> Iterator[Block]:
 
 def _brief_cells(e: Working, places: Ints, field: int) -> list[str]:
     """A column's title, the query's cell and some rows', short enough to fit a terminal."""
-    title, ours, theirs = e.fields.title(field), query_cell(e, field), row_cells(e, places, field)
+    title = e.fields.title(field)
+    ours = query_cell(e, field)
+    theirs = row_cells(e, places, field)
     if field in e.fields.place:
         return ["place", "here", *theirs]
     days = (e.listing.values[places, field] - e.query[field]) / DAY
@@ -109,7 +114,8 @@ def _brief_cells(e: Working, places: Ints, field: int) -> list[str]:
 
 def ledger_blocks(e: Working, step: Step, most: int) -> Iterator[Block]:
     """With the values and adjustments of at most `most` columns."""
-    ledger, columns = Ledger.of(e, step, e.comparables), leading_columns(e, most)
+    ledger = Ledger.of(e, step, e.comparables)
+    columns = leading_columns(e, most)
     header = ["row", "query", *(e.listing.labels[i] for i in ledger.places)]
     if ledger.others:
         header.append(f"{ledger.others:,} more")

@@ -64,7 +64,8 @@ class Evaluation(Printable, Evaluated):
         return frame_of(rows, library)
 
     def blocks(self) -> list[Block]:
-        k, name = self.model.settings.n_neighbors, self.model.data.target_name(self.target)
+        k = self.model.settings.n_neighbors
+        name = self.model.data.target_name(self.target)
         lead = f"{name} in {counted(self.rows, 'row')}, {METHODS[self.method]}"
         if self.mse is not None and self.rmse is not None:
             lead += (
@@ -159,7 +160,8 @@ class Evaluation(Printable, Evaluated):
             tie = " (tie)" if len(candidate.neighbors[i]) > k else ""
             rows.append([str(label), neighbors + tie, *cells])
         answered = ~np.isnan(errors)
-        total, count = float(masses[answered] @ errors[answered] ** 2), masses[answered].sum()
+        total = float(masses[answered] @ errors[answered] ** 2)
+        count = masses[answered].sum()
 
         def mean(n: Notation) -> str:
             exact = np.isclose(float(words.number(mse)), mse, rtol=1e-12, atol=0)

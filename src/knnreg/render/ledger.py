@@ -45,7 +45,8 @@ class Ledger(NamedTuple):
 
         none = np.zeros((len(order), len(e.schema)))
         adjustments = entries(none if step.adjustments is None else step.adjustments)
-        targets, adjusted = entries(e.listing.targets[step.places]), entries(step.adjusted)
+        targets = entries(e.listing.targets[step.places])
+        adjusted = entries(step.adjusted)
         center, prediction = np.rint(np.array([step.center, step.prediction]) * 10.0**e.decimals)
         parts = apportioned(weights * adjusted, center) if e.settings.statistic == "mean" else None
         targets, adjusted = np.rint(targets), np.rint(adjusted)

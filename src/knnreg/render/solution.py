@@ -55,7 +55,8 @@ def solution(explanation: Working) -> list[Block]:
 
 def summary(e: Working) -> list[Block]:
     """One screen: the value, its range, the comparables, and whatever calls for care."""
-    shown, step = partial(rounded_amount, decimals=e.decimals), e.steps[-1]
+    shown = partial(rounded_amount, decimals=e.decimals)
+    step = e.steps[-1]
     blocks: list[Block] = [Paragraph(f"Predicted {e.target}: {shown(e.prediction)}", tone="result")]
     blocks += _beside_the_headline(e, shown)
     blocks += ledger_blocks(e, step, BRIEF_COLUMNS)

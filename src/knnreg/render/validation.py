@@ -53,7 +53,8 @@ def error_by_k(tuned: Tuned) -> Curve:
 
 
 def ranked_weights(index: NeighborIndex) -> list[tuple[str, float]]:
-    shares, fields = index.encoder.shares(index.data), index.encoder.fields
+    shares = index.encoder.shares(index.data)
+    fields = index.encoder.fields
     ranked = sorted(fields.columns, key=lambda j: -shares[j])
     return [(fields.title(j), float(shares[j])) for j in ranked]
 
@@ -83,7 +84,9 @@ class HeldOutErrors(Printable, Assessment):
 
 
 def tuning_blocks(tuned: Tuned, importances: Sequence[Importance]) -> Iterator[Block]:
-    model, curve, assessment = tuned.model, error_by_k(tuned), tuned.assessment_if_possible()
+    model = tuned.model
+    curve = error_by_k(tuned)
+    assessment = tuned.assessment_if_possible()
     names = listing([model.data.target_name(j) for j in range(len(model.data.targets))])
     yield Paragraph(f"Chosen for {names}: {words.describe(model)}.", tone="result")
     yield Heading("Error by k")

@@ -77,7 +77,8 @@ class CompiledFinder(ABC):
         room = least_room = room_for(self.k, self.space)
         while len(visits):
             candidates = propose(visits[: max(1, CHUNK // self.k)], room)
-            answered, proposed = len(candidates.bounds) - 1, len(candidates.points)
+            answered = len(candidates.bounds) - 1
+            proposed = len(candidates.points)
             if not answered:  # a large tie
                 room *= 4
                 continue

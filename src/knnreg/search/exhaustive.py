@@ -43,7 +43,8 @@ class Exhaustive:
         rows, metric, _ = self.space
         gappy = len(queries.blanks) > 0
         # The formulas index by coordinate first.
-        points, factors = queries.points.T, np.broadcast_to(queries.factors, queries.points.shape).T
+        points = queries.points.T
+        factors = np.broadcast_to(queries.factors, queries.points.shape).T
         blanks = queries.blanks.T if gappy else factors
         table = np.empty((len(queries.points), len(rows)))
         for start in range(0, len(rows), PAIRS):

@@ -66,7 +66,8 @@ class Product:
     def _limits(self, table: Array, probes: Probes, quota: Quota) -> Floats:
         """For each query, the most that the table can have for one of its neighbors."""
         margins, stretches, lengths = probes.terms.T
-        own, error = np.vecdot(probes.coordinates, probes.coordinates).astype(float), self.error
+        own = np.vecdot(probes.coordinates, probes.coordinates).astype(float)
+        error = self.error
         underflow = self.frame.floor**2
         if not quota.by_radius:
             # An upper bound on the k-th L², in which |x|² is at most the largest, or 2 |q|² + 2 L².

@@ -79,10 +79,12 @@ def search(algorithm: str, p: float) -> None:
     from knnreg.search.planner import Planner
 
     columns = 1 if algorithm == "line" else 8
-    points, zeros = np.random.default_rng(0).random((2000, columns)), np.zeros(columns)
+    points = np.random.default_rng(0).random((2000, columns))
+    zeros = np.zeros(columns)
     metric = Metric(p, np.full(columns, NUMBER), zeros + 1, zeros, zeros, zeros, np.empty(0))
     space = Space(points, metric, zeros > 0)
-    queries, quota = QueryPoints(points, metric.factors[None]), Quota(np.ones(len(points)))
+    queries = QueryPoints(points, metric.factors[None])
+    quota = Quota(np.ones(len(points)))
     merge(space, queries, quota, np.arange(len(points)), np.arange(len(points)))
     for each in ["auto"] if algorithm == "line" else [algorithm, "brute"]:
         Planner(space, each).neighborhoods(queries, quota, 1)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from knnreg.arrays import Floats
+from knnreg.arrays import Floats, evenly
 from knnreg.distance.minkowski import CATEGORY, CYCLIC, SPHERE
 from knnreg.distance.rounding import relative_tolerance
 from knnreg.search.contract import Space
@@ -34,7 +34,7 @@ def _norm(p: float) -> norms.Norm:
 
 def center_and_unit(space: Space) -> tuple[Floats, float]:
     """The middle of the points, and a power of two that brings their bulk near unit size."""
-    sample = np.sort(space.points[:: -(-len(space.points) // 31)], axis=0)
+    sample = np.sort(space.points[evenly(len(space.points), 31)], axis=0)
     if space.gappy.any():  # they sort last
         sample = np.where(np.isnan(sample), np.nan_to_num(sample[0]), sample)
         sample.sort(axis=0)
@@ -53,7 +53,8 @@ def screen_for(space: Space, precision: Precision) -> tuple[Frame, Screen]:
     roundoff, tiny, edge = FORMATS[precision]
     error = (columns + len(metric.shares) + 8) * roundoff + relative_tolerance(metric)
     degree = 1.0 if isinstance(norm, norms.Chebyshev) else metric.p  # of a total, in the gaps
-    smallest, ceiling = max(tiny, tiny**degree), (edge / 4) ** min(degree, 2)
+    smallest = max(tiny, tiny**degree)
+    ceiling = (edge / 4) ** min(degree, 2)
     if isinstance(norm, norms.Minkowski):
         error += norms.POWER_ERROR
         smallest = max(smallest, 2.0**-norms.POWER_RANGE)
@@ -88,7 +89,8 @@ def screen_for(space: Space, precision: Precision) -> tuple[Frame, Screen]:
 def _rules(space: Space, frame: Frame, degree: float) -> Floats:
     metric, order = space.metric, frame.order
     rules = np.zeros((len(order), RULES))
-    kinds, scale = metric.kinds[order], np.minimum(frame.scale, frame.edge)
+    kinds = metric.kinds[order]
+    scale = np.minimum(frame.scale, frame.edge)
     rules[:, CAP] = np.where(kinds == CATEGORY, scale / 2, 4 * frame.edge)
     rules[kinds == CATEGORY, TERM] = np.minimum(rules[kinds == CATEGORY, CAP] ** degree, 2.0**100)
     rules[:, PERIOD] = 8 * frame.edge

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knnreg.arrays import Floats, Ints
+from knnreg.arrays import Floats, Ints, evenly
 from knnreg.caching import cached
 from knnreg.search.contract import Gate
 
@@ -24,7 +24,7 @@ class Slabs:
 
     @classmethod
     def of(cls, keys: Floats) -> "Slabs":
-        return cls(keys, np.sort(keys[:: -(-len(keys) // SAMPLE)].T))
+        return cls(keys, np.sort(keys[evenly(len(keys), SAMPLE)].T))
 
     def suited_to(self, gate: Gate) -> "Slabs":
         """These same slabs, if they are within a factor of the best for the gate's windows."""

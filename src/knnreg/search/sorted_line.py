@@ -14,7 +14,8 @@ from knnreg.search.kernels.radix import radix_sorted
 
 
 def sort_line(column: Floats) -> Line:
-    values, ids = np.empty(len(column) + 2), np.empty(len(column), np.int32)
+    values = np.empty(len(column) + 2)
+    ids = np.empty(len(column), np.int32)
     keys: Ints = np.empty(len(column), np.int64)
     sort_keys(column, keys)
     keys = radix_sorted(keys, 64, 3 if len(column) < 30_000 else 4)

@@ -31,7 +31,8 @@ class SparseSearch:
 
     def run(self, job: Job) -> None:
         seconds = job.size * self.points.shape[0] * (4e-7 + self.typical_entries * 4e-8)
-        threads, columns = thread_count(job.n_jobs) if seconds > 0.5 else 1, self.typical_entries
+        threads = thread_count(job.n_jobs) if seconds > 0.5 else 1
+        columns = self.typical_entries
         with warmup.trying_kernels(seconds) as worth_trying:
             if worth_trying:
                 return run_job(job, _Finder(self, screened=True), threads, int(columns))
@@ -53,10 +54,12 @@ class SparseSearch:
     def screen(self) -> Callable[[Sparse, Quota, Tolerance], Pairs]:
         from knnreg.search.kernels.sparse import Compressed, partial_totals
 
-        p, unit = self.p, 2.0 ** -math.frexp(np.abs(self.points.data).max(initial=1e-300))[1]
+        p = self.p
+        unit = 2.0 ** -math.frexp(np.abs(self.points.data).max(initial=1e-300))[1]
         # Numbering only the columns in use keeps a matrix with a billion columns cheap.
         rows, (count, width) = self.points, self.points.shape
-        used, numbers = np.arange(width if width < rows.nnz else 0), rows.indices
+        used = np.arange(width if width < rows.nnz else 0)
+        numbers = rows.indices
         if not len(used):
             used, numbers = np.unique(rows.indices, return_inverse=True)
         by_column = type(rows)(
@@ -71,7 +74,8 @@ class SparseSearch:
         def candidates(queries: Sparse, quota: Quota, tolerance: Tolerance) -> Pairs:
             places = used[:-1].searchsorted(queries.indices)
             places[used[places] != queries.indices] = len(used) - 1
-            values, table = queries.data * unit, np.empty((queries.shape[0], len(own)))
+            values = queries.data * unit
+            table = np.empty((queries.shape[0], len(own)))
             rows = Compressed(queries.indptr.astype(np.int64), places.astype(np.int32), values)
             partial_totals(rows, columns, p, own, table)
             base = row_sums(queries, np.abs(values) ** p)

@@ -48,7 +48,8 @@ class TreeIndex:
         return self.tree.blocks.coordinates.dtype.type
 
     def visits(self, queries: QueryPoints, quota: Quota) -> Ints:
-        visits, points = np.empty(len(queries.points), np.int64), queries.points
+        visits = np.empty(len(queries.points), np.int64)
+        points = queries.points
         if self.slabs is not None:
             points = np.hstack([points, self.slabs.homes(quota.gate)])
         layout.find_homes(self.router, points, visits)
@@ -72,7 +73,8 @@ class TreeIndex:
 
     @cached
     def panels(self) -> Panels:
-        coordinates, blocks = self.tree.blocks.coordinates, len(self.tree.blocks.used)
+        coordinates = self.tree.blocks.coordinates
+        blocks = len(self.tree.blocks.used)
         boxes = np.empty((-(-blocks // PANEL), coordinates.shape[1], 2), self.precision)
         sieve, moved = self._empty_sieve(len(boxes)), [0.0]
         enclosed = len(self.tree.blocks.boxes) > 0
@@ -128,7 +130,9 @@ def build_index(
     def pack(points: Floats, frame: Frame, precision: Precision) -> layout.Blocks:
         return _pack(points, frame, precision, (splits.order, shape), threads, boxed=boxed)
 
-    packed, nodes, keys = pack(space.points, frame, precision), len(shape.node_lanes), NO_KEYS
+    packed = pack(space.points, frame, precision)
+    nodes = len(shape.node_lanes)
+    keys = NO_KEYS
     if slabs is not None:
         width = slabs.keys.shape[1]
         as_they_are = frame._replace(
@@ -139,7 +143,8 @@ def build_index(
     balls = np.zeros((nodes if kind == "balls" else 0, columns + 1, LANES), precision)
     if len(balls):
         fit_balls(screen, shape, packed, balls, np.zeros(balls.shape))
-    tree, globe = Tree(screen, shape, packed, balls, keys), screening.globe_ball(space)
+    tree = Tree(screen, shape, packed, balls, keys)
+    globe = screening.globe_ball(space)
     return TreeIndex(space, frame, router, tree, height, threads, globe, slabs)
 
 
@@ -175,7 +180,8 @@ def _by_slab(rows: partition.Rows, slabs: Slabs) -> tuple[partition.Rows, Ints]:
     """Slabs as coordinates that outweigh all the others, and the points in their order."""
     numbers = slabs.numbers(slabs.keys)
     width, order = numbers.shape[1], np.lexsort(numbers.T.astype(np.uint16))  # sorts fastest
-    scale, caps = np.append(rows.scale, [1e30] * width), np.append(rows.caps, [np.inf] * width)
+    scale = np.append(rows.scale, [1e30] * width)
+    caps = np.append(rows.caps, [np.inf] * width)
     return partition.Rows(np.hstack([rows.points, numbers]), scale, caps), order
 
 

@@ -28,7 +28,8 @@ class Walker:
         self.index, self.counts = index, counts
         self.point = np.zeros((1, space.points.shape[1]))
         queries = QueryPoints(self.point, space.metric.factors[None])
-        quota, visits = Quota(np.full(1, float(rows)), False, counts), np.zeros(1, np.int64)
+        quota = Quota(np.full(1, float(rows)), False, counts)
+        visits = np.zeros(1, np.int64)
         tree, probes = index.probes(queries, quota)
         found, distances = new_candidates(1, room), np.empty(room)
         memory = new_workspace(index, 1, room), new_path(index), found

@@ -63,6 +63,11 @@ class Dataset:
         return self.counts * self.exposure
 
     @property
+    def row_masses(self) -> Floats:
+        masses = self.masses
+        return np.ones(len(self)) if masses is None else masses
+
+    @property
     def row_labels(self) -> Array:
         return np.arange(len(self)) if self.labels is None else self.labels
 
@@ -197,7 +202,8 @@ def join(parts: Sequence[Dataset]) -> Dataset:
         return first
 
     def joined(name: str, default: Any) -> Any:
-        given, start = [getattr(part, name) for part in parts], 0
+        given = [getattr(part, name) for part in parts]
+        start = 0
         if all(each is None for each in given):
             return None
         for i, part in enumerate(parts):

@@ -91,7 +91,8 @@ def _arrow_cells(column: Any) -> Cells:
             return coded(column.to_pylist())
         # Gaps are quicker as a level, but chunks with such a level cannot be put together.
         whole = getattr(column, "num_chunks", 1) == 1
-        column, stated = column.dictionary_encode("encode" if whole else "mask"), False
+        column = column.dictionary_encode("encode" if whole else "mask")
+        stated = False
     if getattr(column.type, "extension_name", None) == "pandas.period":
         return _pandas_cells(column.type.to_pandas_dtype().__from_arrow__(column))
     if pa.types.is_timestamp(column.type) and column.type.tz:

@@ -151,7 +151,9 @@ def _copy(block: Array, *, gaps: bool) -> tuple[Floats, bool]:
     if block.size <= 2 * PART or not block.flags.c_contiguous:
         values = np.array(block, np.float64, order="C")
         return values, _usable(values, gaps=gaps)
-    values, step, usable = np.empty(block.shape), max(1, PART // block.shape[1]), True
+    values = np.empty(block.shape)
+    step = max(1, PART // block.shape[1])
+    usable = True
     for start in range(0, len(block), step):
         values[start : start + step] = block[start : start + step]
         usable &= _usable(values[start : start + step], gaps=gaps)

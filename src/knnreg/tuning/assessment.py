@@ -83,7 +83,8 @@ def try_without(
     data: Dataset, plan: Plan, splits: Splits, split: Split, choose: Callable[..., Selection]
 ) -> Trial | KnnregError:
     """A part of a table may be unfit for tuning where the whole is not."""
-    distances, inner = plan.reading().distances, within(splits, split.train, len(data))
+    distances = plan.reading().distances
+    inner = within(splits, split.train, len(data))
     train = part_of(data, split.train, split.train, distances=distances)
     some = data.take(split.test).sample(CALIBRATION_ROWS, np.random.default_rng(plan.seed))
     split = Split(split.train, split.test[some])
@@ -130,7 +131,9 @@ def assess(
     answered = np.flatnonzero(
         ~np.isnan(np.hstack([predicted, hints[:, None, :, 0]])).any(axis=(1, 2))
     )
-    held, predicted, hints = join(tests).take(answered), predicted[answered], hints[answered]
+    held = join(tests).take(answered)
+    predicted = predicted[answered]
+    hints = hints[answered]
     hints[..., PREDICTION] = predicted[:, 0]
     own_score = float(score(plan.scoring, [held], [predicted[:, :1]]).mean[0])
     numbers = np.concatenate([trial.split.test for trial in trials])[answered]
@@ -195,7 +198,7 @@ def assess_stated(model: Model) -> Assessment | None:
     except KnnregError:
         return None
     data, held = model.data, calibration.rows
-    masses, own_masses = (np.ones(len(d)) if d.masses is None else d.masses for d in (data, held))
+    masses, own_masses = data.row_masses, held.row_masses
     others = (data.targets @ masses)[:, None] - held.targets * own_masses
     means = (others / (masses.sum() - own_masses)).T
     own, baseline = _errors(held, np.stack([calibration.predictions, means], axis=1))

@@ -70,8 +70,11 @@ class Step:
         known, ids = distinct_rows(lessons.ids[rows], len(lessons.known_targets))
         own = lessons.inputs.take(rows)
         inputs = Inputs(*map(np.vstack, zip(own, lessons.known_inputs.take(known), strict=True)))
-        self.shape, self.inputs, self.points = shape, inputs, shape.points(inputs)
-        self.terms, self.own_terms = lessons.known_terms[known], noise_terms(own, 0.0)
+        self.shape = shape
+        self.inputs = inputs
+        self.points = shape.points(inputs)
+        self.terms = lessons.known_terms[known]
+        self.own_terms = noise_terms(own, 0.0)
         noise = shape.noise(self.terms, lessons.known_masses[known])
         queries, points = np.split(self.points, [len(rows)])
         self.shifts, self.stakes = lessons.shifts[rows], lessons.stakes[rows]
@@ -113,7 +116,8 @@ class Step:
         by_measure = by_point[:, :measures] + by_point[:, width:] @ shape.directions.T
         by_direction = self.points[:, :measures].T @ by_point[:, width:]
 
-        by_constant, ids = np.empty(len(shape.constants)), local.sites.neighbors
+        by_constant = np.empty(len(shape.constants))
+        ids = local.sites.neighbors
         by_constant[SIZES] = by_covariance.sizes * covariance.sizes
         by_noise = np.bincount(ids.ravel(), (by_diagonal[:, :-1] * local.noise).ravel())
         by_constant[NOISE:TREND] = by_noise @ self.terms
@@ -126,7 +130,8 @@ class Step:
 
     def _by_warp(self, by_measure: Floats) -> Floats:
         """A piece's rise lifts the rows within it in part, and all those after it in full."""
-        warps, (pieces, parts) = self.shape.warps, self.shape.pieces(self.inputs)
+        warps = self.shape.warps
+        pieces, parts = self.shape.pieces(self.inputs)
         by_number = by_measure[:, : len(warps)]
         whole, partly = (
             np.bincount(pieces.ravel(), each.ravel(), warps.size).reshape(warps.shape)
@@ -142,7 +147,9 @@ def descend(start: Shape, lessons: Lessons, random: np.random.Generator) -> Shap
     anchor = start._replace(directions=0 * start.directions)
     steps = int(np.clip(count // 4, FEWEST_STEPS, STEPS))
     order = np.concatenate([random.permutation(count) for _ in range(steps * BATCH // count + 1)])
-    shape, means, squares = start, [0 * part for part in start], [0 * part for part in start]
+    shape = start
+    means = [0 * part for part in start]
+    squares = [0 * part for part in start]
     for i in range(steps):
         step = Step(shape, lessons, order[i * BATCH : (i + 1) * BATCH])
         loss.follow(step.errors, step.variances, step.stakes)

@@ -13,7 +13,7 @@ import numpy as np
 from knnreg.adjustment.adjuster import Differences
 from knnreg.adjustment.learned import Learned
 from knnreg.adjustment.shortlist import MOST_COLUMNS
-from knnreg.arrays import Array, Flags, Floats, Ints
+from knnreg.arrays import Array, Flags, Floats, Ints, evenly
 from knnreg.distance.minkowski import Pair, gap
 from knnreg.distance.space import QueryPoints
 from knnreg.model import Model
@@ -85,7 +85,8 @@ def learn_distance(
     pull = PRIOR / min(sum(len(fold.test) for fold in folds), ROUNDS * SAMPLE)
     for _ in range(ROUNDS):
         weights[free] = np.exp(point[2:])
-        settings, some = layout.settings(weights, 1), sampled(folds, SAMPLE, random)
+        settings = layout.settings(weights, 1)
+        some = sampled(folds, SAMPLE, random)
         k = min(NEIGHBORS, *(reference.available(some[0]) for reference in references))
         parts = [
             reference.trial(fold, settings, k, free)
@@ -109,7 +110,9 @@ class _Reference:
         assert encoder.geometry is not None
         self.model, self.metric = model, encoder.geometry.metric
         self.points = encoder.points(model.data.values)
-        width, seen, sources = len(model.data.schema), encoder.geometry.columns, encoder.sources
+        width = len(model.data.schema)
+        seen = encoder.geometry.columns
+        sources = encoder.sources
         self.slots = np.where(seen < width, seen, np.where(sources < 0, 2 * width, width + sources))
 
     def available(self, fold: Fold) -> int:
@@ -122,7 +125,7 @@ class _Reference:
         assert self.model.learned is not None
         data = self.model.data
         effects = np.zeros(len(data.schema))
-        rows = slice(None, None, -(-len(data) // 5000))
+        rows = evenly(len(data), 5000)
         for trend, targets in zip(self.model.learned.trends, data.targets, strict=True):
             spread = trend.link.forward(targets[rows]).std() or 1
             effects += np.minimum(trend.effects(data.values[rows]).std(axis=0) / spread, 1)
@@ -136,7 +139,8 @@ class _Reference:
         model = Model.fit(fold.train, settings, self.model.learned)
         adjuster = model.adjuster
         assert adjuster is not None
-        links, whole = adjuster.learned.links, [adjuster.adjust._replace(additive=1.0)]
+        links = adjuster.learned.links
+        whole = [adjuster.adjust._replace(additive=1.0)]
 
         def read(nearby: Nearby) -> tuple[Ints, Floats, Flags]:
             first = nearby.neighbors.first(k)
@@ -165,7 +169,7 @@ class _Reference:
             (data.targets.T[ids] - own) / units,
             (adjusted[kept] - own) / units,
             real[kept] * (1.0 if data.masses is None else data.masses[ids] / data.masses.mean()),
-            np.ones(len(kept)) if fold.test.masses is None else fold.test.masses[kept],
+            fold.test.row_masses[kept],
         )
 
     def _gaps(self, queries: QueryPoints, ids: Ints, free: Ints) -> Array:
@@ -199,7 +203,8 @@ class _Loss:
     """The logarithm of a Huber loss, with its gradient."""
 
     def __init__(self, trial: Trial, p: float, prior: Floats, pull: float) -> None:
-        self.gaps, self.shape = trial.gaps.reshape(-1, len(prior)), trial.masses.shape
+        self.gaps = trial.gaps.reshape(-1, len(prior))
+        self.shape = trial.masses.shape
         typical = np.sqrt(np.square(trial.adjusted.mean(axis=1)).mean(axis=0)) + 1e-12
         self.plain = (trial.plain / typical).astype(np.float32)
         self.change = (trial.adjusted / typical).astype(np.float32) - self.plain

@@ -40,7 +40,8 @@ def _by_label(labels: Ints, count: int) -> list[Split]:
 def shuffled(rows: Ints, count: int, seed: int) -> list[Split]:
     """The folds of `KFold(count, shuffle=True, random_state=seed)` for rows in this order."""
     _check_count(count, len(rows), "sample")
-    labels, order = np.empty(len(rows), int), np.random.RandomState(seed).permutation(rows)
+    labels = np.empty(len(rows), int)
+    order = np.random.RandomState(seed).permutation(rows)
     for i, part in enumerate(np.array_split(order, count)):
         labels[part] = i
     return _by_label(labels, count)

@@ -43,7 +43,8 @@ class Grid(NamedTuple):
 
     def predict(self, model: Model, queries: Queries) -> Floats:
         """With shape (queries, candidates, targets); NaN for a query with nothing to compare."""
-        index, weightings = model.index, self.weightings(model.sharing_ties().settings.weighting)
+        index = model.index
+        weightings = self.weightings(model.sharing_ties().settings.weighting)
         search = model.search(weightings, singly=self.adjusting)._replace(spare=0)
         model.check_room(queries, search)
         blank = np.full((len(self.candidates()), len(model.data.targets)), np.nan)
@@ -53,7 +54,8 @@ class Grid(NamedTuple):
     def _read(
         self, weightings: list[Weighting], adjuster: Adjuster | None, nearby: Nearby
     ) -> tuple[Floats]:
-        shape, parts = (len(nearby.neighbors.queries), -1, len(nearby.rows.targets)), []
+        shape = (len(nearby.neighbors.queries), -1, len(nearby.rows.targets))
+        parts = []
         step = len(weightings) if adjuster else len(self.ks)
         for start in range(0, len(weightings), step):
             some = weightings[start : start + step]

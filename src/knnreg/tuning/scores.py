@@ -97,7 +97,7 @@ def to_one_unit(targets: Floats) -> Floats:
 
 
 def _by_row(name: str, test: Dataset, predicted: Floats) -> tuple[Floats, Floats]:
-    shares = np.ones(len(test)) if test.masses is None else test.masses
+    shares = test.row_masses
     shares, targets = shares / shares.sum(), test.targets.T
     with np.errstate(over="ignore", invalid="ignore"):
         parts = ROW_SCORES[name](predicted, targets[:, None], shares)

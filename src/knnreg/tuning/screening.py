@@ -55,7 +55,7 @@ def _agreement(codes: Ints) -> float:
 
 def wild_rows(data: Dataset) -> Ints:
     """The few rows whose targets are far beyond all the others, or far from what is expected."""
-    rows = np.arange(len(data)) if data.masses is None else np.flatnonzero(data.masses)
+    rows = np.flatnonzero(data.row_masses)
     if len(rows) < FEWEST_ROWS:
         return rows[:0]
     data, wild = data.weighted, []

@@ -90,7 +90,8 @@ def select(
                 selector.try_surface(validations, sampled(kept, SAMPLE, random), random)
             selector.carry_textbook(settings.adjustment, learned)
             tick()
-    settings, surface = selector.settings(), selector.settings().adjustment.surface
+    settings = selector.settings()
+    surface = selector.settings().adjustment.surface
     if learned is not None and surface is not None:
         learned = learned.for_surface(data, surface)
     return Selection(
@@ -148,7 +149,8 @@ def _learning(plan: Plan, textbook: Settings, schema: Schema) -> Settings:
     """The settings to learn under. The distance is learned unless the user has shaped it."""
     floor = FLOOR if plan.scoring in (POISSON, GAMMA) else None
     adjust = Adjust(additive=1.0, carry=True, floor=floor)
-    settings, recipe = replace(textbook, adjust=adjust.setting()), textbook.recipe
+    settings = replace(textbook, adjust=adjust.setting())
+    recipe = textbook.recipe
     ignored = _only_for_rules(textbook, schema)
     shaped = (textbook.column_weights is not None and not ignored) or textbook.metric_params
     if shaped or textbook.algorithm == "hnsw" or not 1 <= textbook.power <= 4:

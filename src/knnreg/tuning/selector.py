@@ -118,7 +118,8 @@ class Selector:
         vouch for them, so they are limited unless that is clearly worse.
         """
         best = max((each for each, _ in self.learning), key=lambda each: each.mean)
-        adjust, k = Adjust.of(best.settings["adjust"]), best.settings["n_neighbors"]
+        adjust = Adjust.of(best.settings["adjust"])
+        k = best.settings["n_neighbors"]
         if not adjust.additive or np.min(adjust.power) == 1:
             return
         ks = [
@@ -164,7 +165,8 @@ class Selector:
         steps = (2,) if grid.adjusting else (1.2, 1.4, 1.7, 2, 2.4, 2.8, 3.4, 4)
         while True:
             results += self._score(grid._replace(ks=ks), validations)
-            edge, best = ks[-1], max(results, key=lambda result: result.mean)
+            edge = ks[-1]
+            best = max(results, key=lambda result: result.mean)
             inner = [each.mean for each in results if each.settings["n_neighbors"] < edge]
             needed = max(inner, default=-np.inf)
             if grid.adjusting:  # these are dear, so the edge must lead them all, and clearly
@@ -177,7 +179,8 @@ class Selector:
 
     def _scored(self, validations: Sequence[Validation], predictions: Sequence[Floats]) -> Scores:
         """When learning, several targets count alike, whatever their units."""
-        plan, tests = self.plan, [each.test for each in validations]
+        plan = self.plan
+        tests = [each.test for each in validations]
         if plan.learn and isinstance(plan.scoring, str) and len(tests[0].targets) > 1:
             factors = to_one_unit(validations[0].model.data.weighted.targets)
             tests = [replace(test, targets=test.targets * factors[:, None]) for test in tests]
@@ -210,7 +213,8 @@ class Selector:
     ) -> None:
         """Mix a surface into the best mean that learns, if it gains enough for its time."""
         means = [pair for pair in self.learning if pair[0].settings.get("statistic") != "median"]
-        start, models = time.perf_counter(), [each.model for each in validations]
+        start = time.perf_counter()
+        models = [each.model for each in validations]
         best, plain = max(means, key=lambda pair: pair[0].mean)
         rows = MOST_NEIGHBORS * models[0].data.typical_count
         if self.plan.ks:  # a stated k holds for the surface too

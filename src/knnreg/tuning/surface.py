@@ -16,7 +16,7 @@ from knnreg.adjustment.surface import (
     Surface,
     innermost,
 )
-from knnreg.arrays import Array, Floats
+from knnreg.arrays import Array, Floats, evenly
 from knnreg.model import Model
 from knnreg.neighbors.nearby import Nearby, Question, Search
 from knnreg.neighbors.queries import Queries
@@ -49,7 +49,7 @@ def _layout(model: Model) -> tuple[Layout, Floats]:
     """The columns that matter most to the trend and the distance, and a first scale for each."""
     assert model.learned is not None
     data, trends, encoder = model.data.weighted, model.learned.trends, model.index.encoder
-    values, terms = data.values[:: -(-len(data) // 5000)], trends[0].terms
+    values, terms = data.values[evenly(len(data), 5000)], trends[0].terms
     effects = sum(
         trend.effects(values).std(axis=0) / (trend.link.forward(targets).std() or 1)
         for trend, targets in zip(trends, data.targets, strict=True)
@@ -94,7 +94,8 @@ def by_surface(model: Model, queries: Queries, surface: Surface) -> Floats:
     def read(nearby: Nearby) -> tuple[Floats]:
         differences, means = Differences(adjuster, nearby), []
         for target, each in enumerate(differences.by_surface):
-            mean, carried = (each.weights * each.targets).sum(axis=1), differences.carried(target)
+            mean = (each.weights * each.targets).sum(axis=1)
+            carried = differences.carried(target)
             if carried is not None:
                 mean = adjuster.learned.links[target].moved(mean, carried)
             mean = np.clip(mean, *differences.limits(target, carried))
@@ -108,7 +109,8 @@ def by_surface(model: Model, queries: Queries, surface: Surface) -> Floats:
 def _lessons(model: Model, fold: Fold, surface: Surface) -> list[Lessons]:
     adjuster = _adjuster(model, surface)
     learned = adjuster.learned
-    rows, targets = min(surface.rows, NEIGHBORS * model.data.typical_count), len(learned.trends)
+    rows = min(surface.rows, NEIGHBORS * model.data.typical_count)
+    targets = len(learned.trends)
 
     def read(nearby: Nearby) -> list[Array]:
         differences = Differences(adjuster, nearby)
@@ -119,7 +121,8 @@ def _lessons(model: Model, fold: Fold, surface: Surface) -> list[Lessons]:
             found += [differences.by_trend[target].take(places), *differences.inputs(target)]
         return found
 
-    size, example = min(rows, NEIGHBORS), adjuster.inputs(0, model.data.values[:1])
+    size = min(rows, NEIGHBORS)
+    example = adjuster.inputs(0, model.data.values[:1])
     blanks = [np.zeros(size, np.int64), np.zeros(size, bool)]
     blanks += [np.zeros(size), *(part[0] for part in example)] * targets
     question = Question(Search(rows + 1), read, blanks)
@@ -137,7 +140,7 @@ def _lessons(model: Model, fold: Fold, surface: Surface) -> list[Lessons]:
             Lessons(
                 inputs,
                 (link.forward(test.targets[target]) - trend.mean) / unit,
-                np.ones(len(test)) if test.masses is None else test.masses,
+                test.row_masses,
                 stakes**0.75,
                 ids.reshape(present.shape),
                 present,

@@ -102,7 +102,8 @@ def tune(
         selection = select(table.data, table.plan, table.splits, tick)
     if plan.learn and not trials:  # a surface is most of the work, and only a kept one is judged
         trials = _trials(table, tick, surfaces=selection.settings.adjustment.surface is not None)
-    results, best = [table.result_as_given(each) for each in selection.results], selection.best
+    results = [table.result_as_given(each) for each in selection.results]
+    best = selection.best
     settings = replace(plan.base, **results[best].settings)
     learned = None
     if selection.learned is not None:

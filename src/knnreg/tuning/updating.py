@@ -45,7 +45,8 @@ def changed(model: Model, new: Dataset | None, dropped: Ints | None) -> Dataset:
 def updated(tuned: Tuned, new: Dataset | None, dropped: Ints | None = None) -> Tuned:
     """The trend is fitted afresh, and the new rows join those that intervals are calibrated on."""
     model, assessment = tuned.chosen, tuned.assessment_if_possible()
-    settings, added = model.settings, 0 if new is None else len(new)
+    settings = model.settings
+    added = 0 if new is None else len(new)
     if new is not None and new.counts is not None:
         new = replace(new, counts=new.counts / tuned.count_unit)
     data = settings.kept(changed(model, new, dropped))

@@ -73,7 +73,8 @@ class QueryData:
                 low, high = entry.bounds.tolist()
                 relative = self.positive and e.prediction > 0
                 width = (high - low) / e.prediction if relative else high - low
-                query["range"], query["width"] = f"{shown(low)} to {shown(high)}", width
+                query["range"] = f"{shown(low)} to {shown(high)}"
+                query["width"] = width
                 query["widthText"] = f"{width:,.0%}" if relative else shown(width)
         self.queries.append(query)
         self.query_values.append(entry.values)
@@ -168,7 +169,8 @@ def _map(e: Working, places: Ints, comparables: list[dict[str, Any]]) -> dict[st
     points = np.vstack([[0, 0], found[placed, 1:]])
     points -= (points.min(axis=0) + points.max(axis=0)) / 2
     reach = max(float(points.max()), 0.05)
-    (query, *others), scale = (points / reach).round(3).tolist(), round_step(reach)
+    query, *others = (points / reach).round(3).tolist()
+    scale = round_step(reach)
     return {
         "query": query,
         "points": [[i + 1, *point] for i, point in zip(placed, others, strict=True)],

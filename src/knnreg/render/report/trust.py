@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from knnreg.arrays import Floats
+from knnreg.arrays import Floats, evenly
 from knnreg.errors import counted, listing, visible
 from knnreg.evaluation.importance import Importance
 from knnreg.explain import words
@@ -78,7 +78,7 @@ def _sentences(
 
 
 def _picture(actual: Floats, predicted: Floats) -> dict[str, Any] | None:
-    pairs = np.column_stack([actual, predicted])[:: -(-len(actual) // MOST_POINTS)]
+    pairs = np.column_stack([actual, predicted])[evenly(len(actual), MOST_POINTS)]
     if not 0 < (span := float(np.ptp(pairs))) < math.inf:
         return None
     low, step = pairs.min() - span / 25, round_step(span / 2)
