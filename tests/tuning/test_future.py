@@ -73,6 +73,33 @@ def test_growth_by_a_percentage_compounds():
     assert CARRYING.fit(x[:300], y[:300]).predict(x[-1:]) == pytest.approx(np.exp(3.59), rel=0.05)
 
 
+def test_compounding_stops_five_ranges_above_the_targets():
+    x = np.arange(300.0)[:, None]
+    y = np.exp(x[:, 0] / 100 + np.random.default_rng(0).normal(size=300) / 30)
+    assert CARRYING.fit(x, y).predict([[3000]]) == pytest.approx(y.max() + 5 * np.ptp(y))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_value_that_its_twin_does_not_bear_out_is_not_carried(sign, tmp_path):
+    random = np.random.default_rng(0)
+    width = random.uniform(4, 8, 600)
+    X = np.column_stack([width, sign * (width + random.normal(size=600) / 5)])
+    CARRYING.fit(X, 10 * width + random.normal(size=600)).save(tmp_path / "twins.knn")
+    queries = [[60, sign * 6], [10, sign * 10], [10, np.nan]]
+    for model in (CARRYING, knnreg.load(tmp_path / "twins.knn")):
+        assert model.predict(queries[:2]) == pytest.approx([80, 100], abs=3)
+    gappy = clone(CARRYING).set_params(missing="allow").fit(X, 10 * width)
+    assert gappy.predict(queries[2:]) == pytest.approx(100, abs=3)
+
+
+def test_a_row_that_is_left_out_is_judged_by_the_range_of_the_others():
+    x = np.append(np.arange(50.0), 500)[:, None]
+    explanation = CARRYING.fit(x, np.sin(x[:, 0])).explain(row=50)
+    assert [(each.verdict, each.high) for each in explanation.positions] == [
+        ("above the range", 49)
+    ]
+
+
 def test_a_falling_target_that_is_never_negative_stays_so():
     x = np.arange(200.0)[:, None]
     y = 205 - x[:, 0] + np.random.default_rng(0).normal(size=200)

@@ -167,7 +167,7 @@ class Differences:
         theirs = self.adjuster.carried[target]
         if theirs is not None:
             shifts = shifts - theirs.take(chosen.ids)
-        return self.adjuster.learned.links[target].moved(targets, shifts)
+        return self.adjuster.learned.links[target].carried(targets, shifts)
 
     def limits(self, target: int, carried: Floats | None) -> tuple[Any, Any]:
         """Of each prediction: the range of the targets, but open where a trend is carried."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnreg.adjustment.trend import Trend
+from knnreg.adjustment.twins import NO_TWINS, Twins
 from knnreg.arrays import Floats, Ints
 from knnreg.tables.dataset import Dataset
 
@@ -43,6 +44,7 @@ class Carry(NamedTuple):
     doubts: Floats  # the variance of the miss is doubt * h * (h + tried)
     tried: Floats
     bounds: Floats  # the least and the greatest that the target can be
+    twins: Twins = NO_TWINS
 
     def horizons(self, values: Floats) -> Floats | None:
         """(queries, 2, columns); None if every query is within range."""
@@ -52,14 +54,17 @@ class Carry(NamedTuple):
         with np.errstate(over="ignore"):
             return np.fmax((signed - self.edges) / self.spans, 0).clip(max=1e6)
 
-    def shifts(self, horizons: Floats) -> Floats:
-        """(queries, columns), on the scale of the link."""
-        return (self.slopes * _bent(np.minimum(horizons, self.reaches), self.bends)).sum(axis=1)
+    def shifts(self, values: Floats) -> Floats | None:
+        """(queries, columns), on the scale of the link; None if every query is within range."""
+        horizons = self.horizons(values)
+        if horizons is None:
+            return None
+        shifts = (self.slopes * _bent(np.minimum(horizons, self.reaches), self.bends)).sum(axis=1)
+        return shifts * self.twins.support(values)
 
     def totals(self, values: Floats) -> Floats | None:
-        """Each row's shifts together; None if every row is within range."""
-        horizons = self.horizons(values)
-        return None if horizons is None else self.shifts(horizons).sum(axis=1)
+        shifts = self.shifts(values)
+        return None if shifts is None else shifts.sum(axis=1)
 
     def variances(self, horizons: Floats) -> Floats:
         bent = _bent(horizons, self.bends)
@@ -110,7 +115,11 @@ def fit_carry(data: Dataset, target: int, trend: Trend, columns: Ints) -> Carry:
     carry = Carry(
         edges, spans, bends, slopes, reaches, doubts, tried, _bounds(data.targets[target])
     )
-    return _borne_out(carry, trend, some.values, linked, masses) if slopes.any() else carry
+    if not slopes.any():
+        return carry
+    carry = _borne_out(carry, trend, some.values, linked, masses)
+    carried, ranged = np.flatnonzero(carry.slopes.any(axis=0)), np.flatnonzero(edges[0] < np.inf)
+    return carry._replace(twins=Twins.of(some.values, carried, ranged))
 
 
 def _borne_out(carry: Carry, trend: Trend, values: Floats, linked: Floats, masses: Floats) -> Carry:

@@ -7,6 +7,7 @@ import numpy as np
 from knnreg.arrays import Floats
 
 POWERS: tuple[float, ...] = (1.0, 0.5, 0.0)
+COMPOUNDED = 5.0  # ranges of the training targets
 
 
 class Link(NamedTuple):
@@ -36,6 +37,13 @@ class Link(NamedTuple):
         if self.power != 1:
             values = np.maximum(values, 0) ** (1 / self.power) if self.power else np.exp(values)
         return values * self.unit - self.shift
+
+    def carried(self, targets: Floats, shifts: Floats) -> Floats:
+        """As `moved`, but what compounds stops within a few ranges of the training targets."""
+        moved = self.moved(targets, shifts)
+        if self.power == 1:
+            return moved
+        return np.minimum(moved, self.high + COMPOUNDED * (self.high - self.low))
 
     def moved(self, targets: Floats, shifts: Floats) -> Floats:
         """By shifts on this scale, with no regard for the range of the training targets."""

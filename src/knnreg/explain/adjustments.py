@@ -24,10 +24,9 @@ def by_column(adjuster: Adjuster, target: int, query: Floats, comparables: Compa
         parts[inner] += shares[inner, None] * (along - parts[inner])
     if comparables.at_edge is not None:
         carry = adjuster.learned.carries[target]
-        horizons = carry.horizons(np.vstack([query, adjuster.data.values[ids]]))
-        assert horizons is not None
-        shifts = carry.shifts(horizons)
-        parts += _apportioned(shifts[0] - shifts[1:], comparables.targets - comparables.at_edge)
+        carried = carry.shifts(np.vstack([query, adjuster.data.values[ids]]))
+        assert carried is not None
+        parts += _apportioned(carried[0] - carried[1:], comparables.targets - comparables.at_edge)
     return parts
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from knnreg.arrays import Floats
+from knnreg.arrays import Floats, Ints
+from knnreg.distance.summary import ArraySummary
 from knnreg.errors import counted, listing
 from knnreg.explain import words
 from knnreg.explain.profile import CONCENTRATED, FAR, Profile, concentration
@@ -20,12 +21,18 @@ FEW_BEYOND = 0.05
 INTERIOR = "interior"
 
 
-def positions_of(profile: Profile, query: Floats, neighbors: Floats) -> list[Position]:
-    positions = []
+def positions_of(
+    profile: Profile, query: Floats, neighbors: Floats, own: Ints | None
+) -> list[Position]:
+    """A query that is a training row, its `own`, has no part in the ranges."""
+    positions, summary, data = [], profile.index.summary, profile.index.data
+    if own is not None and profile.numeric:
+        others = data.without(np.isin(np.arange(len(data)), own))
+        summary = ArraySummary(others.values, others.counts)
     for j in profile.numeric:
         value = query[j]
-        low = profile.index.summary.extent.low[j]
-        high = profile.index.summary.extent.high[j]
+        low = summary.extent.low[j]
+        high = summary.extent.high[j]
         ordered = profile.sorted_sample[:, j]
         if np.isnan(value) or np.isnan(low):
             continue

@@ -143,7 +143,7 @@ def explain_query(
         profile.parts,
         listing,
         steps,
-        positions_of(profile, values, listing.values[steps[-1].places]),
+        positions_of(profile, values, listing.values[steps[-1].places], queries.rule.own),
         [],
         None,
         None,

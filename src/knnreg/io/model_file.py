@@ -16,6 +16,7 @@ from knnreg.adjustment.link import Link
 from knnreg.adjustment.slopes import Axes, Winsor
 from knnreg.adjustment.terms import Term
 from knnreg.adjustment.trend import Trend
+from knnreg.adjustment.twins import Twins
 from knnreg.distance.lens import Warp
 from knnreg.errors import MissingExtraError, SettingError
 from knnreg.intervals.conformal import Calibration
@@ -48,6 +49,7 @@ LAYOUTS: dict[Any, tuple[str, ...]] = {
     Winsor: ("low", "high", "center", "deviation"),
     Spreads: ("target", "estimate", "residual", "effects"),
     Carry: ("edges", "spans", "bends", "slopes", "reaches", "doubts", "tried", "bounds"),
+    Twins: ("columns", "twins", "middles", "spreads"),
     Graph: ("links", "layers", "degree", "in_bytes", "checksum", "k", "effort", "recall"),
     Errors: ("rmse", "mae", "r2"),
     Result: ("settings", "by_fold", "mean", "deviation", "error", "seconds"),
@@ -104,6 +106,7 @@ def _learned_document(learned: Learned) -> dict[str, Any]:
         "warps": [_listed(warp) for warp in learned.warps],
         "axes": [learned.axes.columns, _listed(learned.axes.winsor), learned.axes.matrix],
         "carries": [_listed(carry) for carry in learned.carries],
+        "twins": [_listed(carry.twins) for carry in learned.carries],
         "deviations": list(learned.deviations),
         "floors": list(learned.floors),
         "standards": learned.standards
@@ -278,7 +281,10 @@ def _read_learned(document: dict[str, Any], data: Dataset) -> Learned:
     )
     carries = [_record(Carry, carry) for carry in document.get("carries", ())]  # none in format 1
     shapes = [(2, len(data.schema))] * 7 + [(2,)]
-    _require(all([part.shape for part in carry] == shapes for carry in carries), "carries")
+    _require(all([part.shape for part in _listed(each)] == shapes for each in carries), "carries")
+    for i, listed in enumerate(document.get("twins", ())):
+        carries[i] = carries[i]._replace(twins=_record(Twins, listed))
+        carries[i].twins.support(data.values[:1])  # fails if its parts do not fit together
     columns, winsor, matrix = document["axes"]
     standards = None
     if given := document.get("standards"):  # format 1 has no surfaces

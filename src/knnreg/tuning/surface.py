@@ -97,7 +97,7 @@ def by_surface(model: Model, queries: Queries, surface: Surface) -> Floats:
             mean = (each.weights * each.targets).sum(axis=1)
             carried = differences.carried(target)
             if carried is not None:
-                mean = adjuster.learned.links[target].moved(mean, carried)
+                mean = adjuster.learned.links[target].carried(mean, carried)
             mean = np.clip(mean, *differences.limits(target, carried))
             means.append(np.where(each.weights.any(axis=1), mean, np.nan))
         return (np.transpose(means),)
