@@ -43,9 +43,8 @@ def collapse(points: Floats, *, always: bool = False) -> tuple[Floats, Duplicate
     count = len(points)
     if not always and (count < FEWEST_ROWS or _twins_of_a_typical_row(points) < 1):
         return points, None
-    hashes = row_hashes(points)
-    rows = _grouped(hashes).astype(np.int32)
-    ordered, opens = hashes.take(rows), np.ones(count, bool)
+    rows, ordered = _grouped(row_hashes(points))
+    opens = np.ones(count, bool)
     np.not_equal(ordered[1:], ordered[:-1], out=opens[1:])
     if opens.all():
         return points, None
@@ -54,12 +53,13 @@ def collapse(points: Floats, *, always: bool = False) -> tuple[Floats, Duplicate
     cells = grouped.view(np.uint64)  # so that a gap equals a gap
     opens[np.flatnonzero(cells[1:] != cells[:-1]) // points.shape[1] + 1] = True
     segments = Segments.opened_by(opens)
-    return grouped.take(segments.starts, axis=0), Duplicates(rows, segments.lengths.astype(float))
+    duplicates = Duplicates(rows.astype(np.int32), segments.lengths.astype(float))
+    return grouped.take(segments.starts, axis=0), duplicates
 
 
-def _grouped(hashes: np.ndarray) -> Ints:
-    """A stable order that brings equal hashes together. NumPy sorts 16-bit digits fastest."""
-    digits = (hashes >> 48).astype(np.uint16)
+def _grouped(hashes: np.ndarray) -> tuple[Ints, np.ndarray]:
+    """A stable order that brings equal hashes together, and the hashes in that order."""
+    digits = (hashes >> 48).astype(np.uint16)  # NumPy sorts these fastest
     order = digits.argsort(kind="stable")
     ordered = hashes.take(order)
     changes = np.flatnonzero(ordered[1:] != ordered[:-1])
@@ -71,7 +71,8 @@ def _grouped(hashes: np.ndarray) -> Ints:
         some = ordered.take(places)
         again = np.lexsort([(some >> shift).astype(np.uint16) for shift in (16, 32, 48)])
         order[places] = order.take(places).take(again)
-    return order
+        ordered[places] = some.take(again)
+    return order, ordered
 
 
 def _twins_of_a_typical_row(points: Floats) -> float:
@@ -82,7 +83,8 @@ def _twins_of_a_typical_row(points: Floats) -> float:
     sample = sample[: sample.searchsorted(count)]
     columns = points.shape[1]
     for step in (columns // 16, 1) if columns > 64 else (1,):  # a few columns may tell them apart
-        hashes = row_hashes(np.ascontiguousarray(points[sample, ::step]))
+        cells = points.take(sample, axis=0) if step == 1 else points[sample, ::step]
+        hashes = row_hashes(np.ascontiguousarray(cells))
         hashes.sort()
         if (hashes[1:] != hashes[:-1]).all():
             return 0.0

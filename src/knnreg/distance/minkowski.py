@@ -39,6 +39,7 @@ class Pair(NamedTuple):
     factors: Any
     blanks: Any  # the unscaled gap where either cell is missing
     gappy: bool  # whether any cell may be
+    numeric: bool = False  # every coordinate is known to be a NUMBER
 
 
 def input_rounding(value: Number) -> Number:
@@ -60,7 +61,7 @@ def gap(metric: Metric, pair: Pair, j: Index, widened: bool) -> Number:
     """The weighted, scaled gap in coordinate j; if `widened`, the most that rounding allows."""
     x, q, kind = pair.row[j], pair.query[j], metric.kinds[j]
     raw = np.abs(x - q)
-    if kind != NUMBER:
+    if not pair.numeric and kind != NUMBER:
         if kind == CATEGORY:
             raw = smaller(1.0, raw)
         elif kind == CYCLIC:

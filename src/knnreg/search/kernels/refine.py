@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from knnreg.arrays import Array, Floats, Ints
 from knnreg.distance.elementwise import larger, smaller
-from knnreg.distance.minkowski import Metric, Pair, distance
+from knnreg.distance.minkowski import NUMBER, Metric, Pair, distance
 from knnreg.distance.rounding import (
     Tolerance,
     absolute_tolerance,
@@ -101,7 +101,7 @@ def kth_place(quota: Quota, k: float, points: Pointer, size: int) -> int:
 
 
 @inline
-def pair_of(rows: Floats, point: int, queries: QueryPoints, number: int) -> Pair:
+def pair_of(rows: Floats, point: int, queries: QueryPoints, number: int, numeric: bool) -> Pair:
     columns = rows.shape[1]
     return Pair(
         at(rows, point * columns),
@@ -109,15 +109,19 @@ def pair_of(rows: Floats, point: int, queries: QueryPoints, number: int) -> Pair
         at(queries.factors, number * columns * queries.own_factors),
         at(queries.blanks, number * columns),
         len(queries.blanks) > 0,
+        numeric,
     )
 
 
 @inline
 def measure(metric: Metric, pair: Pair) -> float:
     """The same formula each time. Given constants, the compiler takes the tests out of its loop."""
-    if metric.p == 2 and not pair.gappy:
-        whole = Pair(pair.row, pair.query, pair.factors, pair.blanks, False)
-        return distance(Metric(2.0, *metric[1:]), whole, False)
+    if pair.numeric and not pair.gappy:
+        plain = Pair(pair.row, pair.query, pair.factors, pair.blanks, False, True)
+        if metric.p == 2:
+            return distance(Metric(2.0, *metric[1:]), plain, False)
+        if metric.p == 1:
+            return distance(Metric(1.0, *metric[1:]), plain, False)
     return distance(metric, pair, False)
 
 
@@ -135,6 +139,9 @@ def refine(
     rows, metric, relative = space.points, space.metric, relative_tolerance(space.metric)
     bounds, proposed, slacks = at(found.bounds, 0), at(found.points, 0), at(scratch.distances, 0)
     start, last = 0, bounds[len(visits)] - 1
+    numeric = True
+    for j in range(len(metric.kinds)):
+        numeric &= metric.kinds[j] == NUMBER
     for i in range(len(visits)):
         number = at(visits, 0)[i] & QUERY_MASK
         points, distances = at(found.points, bounds[i]), at(out, bounds[i])
@@ -142,11 +149,11 @@ def refine(
         for j in range(size):
             prefetch(at(rows, proposed[min(start + j + 24, last)] * rows.shape[1]))
             point = points[j] = proposed[start + j]
-            distances[j] = measure(metric, pair_of(rows, point, queries, number))
+            distances[j] = measure(metric, pair_of(rows, point, queries, number, numeric))
         start += size
         if size > (0 if quota.by_radius else 1):
             sort(distances, points, size, scratch)
-            own = pair_of(rows, 0, queries, number)
+            own = pair_of(rows, 0, queries, number, numeric)
             tolerance = Tolerance(absolute_tolerance(metric, own.query, own.factors), relative)
             cutoff = (
                 amount if quota.by_radius else distances[kth_place(quota, amount, points, size)]
@@ -161,7 +168,7 @@ def refine(
             if close:
                 inside = -1
                 for j in range(size):
-                    pair = pair_of(rows, points[j], queries, number)
+                    pair = pair_of(rows, points[j], queries, number, numeric)
                     slacks[j] = slack(metric, pair, distances[j], tolerance)
                     inside = j if distances[j] - slacks[j] <= amount else inside
                 snap(distances, slacks, size)
