@@ -28,7 +28,6 @@ from knnreg.search.threads import run_tasks, shares
 
 THREADED = 1 << 15  # points; a smaller index is built before a thread could start
 SIEVED = range(7, 16_000)  # columns; below, the sieve saves nothing, and above, it would overflow
-NO_KEYS = Keys(np.empty((0, 0, LANES)), np.empty((0, 0, BOX)))
 NO_SIEVE = Sieve(np.empty((0, 1, WIDE), np.int32), 0.0, 0.0, 0.0, 0.0)
 
 
@@ -132,7 +131,7 @@ def build_index(
 
     packed = pack(space.points, frame, precision)
     nodes = len(shape.node_lanes)
-    keys = NO_KEYS
+    keys = balls = None
     if slabs is not None:
         width = slabs.keys.shape[1]
         as_they_are = frame._replace(
@@ -140,8 +139,8 @@ def build_index(
         )
         of_keys = pack(slabs.keys, as_they_are, np.float64)
         keys = Keys(of_keys.coordinates, of_keys.boxes)
-    balls = np.zeros((nodes if kind == "balls" else 0, columns + 1, LANES), precision)
-    if len(balls):
+    if kind == "balls":
+        balls = np.zeros((nodes, columns + 1, LANES), precision)
         fit_balls(screen, shape, packed, balls, np.zeros(balls.shape))
     tree = Tree(screen, shape, packed, balls, keys)
     globe = screening.globe_ball(space)

@@ -1,10 +1,13 @@
-"""Holds a search to the points whose keys lie in a query's window. Keys are exact, in float64."""
+"""Holds a search to the points whose keys lie in a query's window. Keys are exact, in float64.
+
+With no gate the keys are None, and the compiler drops all of this from the kernels.
+"""
 
 from typing import NamedTuple
 
 from knnreg.arrays import Floats
 from knnreg.search.contract import Gate
-from knnreg.search.kernels.jit import helper
+from knnreg.search.kernels.jit import helper, inline
 from knnreg.search.kernels.memory import Pointer, at
 from knnreg.search.kernels.simd import LANES, bits, filled, load
 from knnreg.search.kernels.totals import BOX
@@ -17,9 +20,16 @@ class Keys(NamedTuple):
     boxes: Floats  # (nodes, keys, BOX)
 
 
+@inline
+def is_open(keys: Keys | None) -> bool:
+    return keys is None
+
+
 @helper
-def admitted_points(keys: Keys, gate: Gate, window: Pointer, block: int) -> int:
+def admitted_points(keys: Keys | None, gate: Gate, window: Pointer, block: int) -> int:
     """A bit for each point of a block."""
+    if keys is None:
+        return 255
     width, admitted = keys.blocks.shape[1], 255
     values = at(keys.blocks, block * width * LANES)
     for j in range(width):
@@ -36,8 +46,10 @@ def admitted_points(keys: Keys, gate: Gate, window: Pointer, block: int) -> int:
 
 
 @helper
-def admitted_children(keys: Keys, window: Pointer, node: int) -> int:
+def admitted_children(keys: Keys | None, window: Pointer, node: int) -> int:
     """A bit for each child of a node whose box of keys meets the window."""
+    if keys is None:
+        return 255
     width, admitted = keys.boxes.shape[1], 255
     boxes = at(keys.boxes, node * width * BOX)
     for j in range(width):

@@ -19,7 +19,7 @@ from knnreg.search.kernels.collector import (
     opening,
     thin,
 )
-from knnreg.search.kernels.gate import admitted_points
+from knnreg.search.kernels.gate import admitted_points, is_open
 from knnreg.search.kernels.integers import OFFSET, marked_blocks
 from knnreg.search.kernels.jit import inline, kernel
 from knnreg.search.kernels.layout import QUERY_BITS, QUERY_MASK, sides
@@ -144,7 +144,7 @@ def offer(scan: Scan, i: int, first: int, near: int, totals: Pointer) -> None:
         near &= near - 1
         total = load(totals, block * LANES)
         chosen = bits(total <= limit) & at(scan.tree.blocks.used, 0)[first + block]
-        if len(scan.tree.keys.blocks):
+        if not is_open(scan.tree.keys):
             chosen &= admitted_points(
                 scan.tree.keys, scan.quota.gate, collector.window, first + block
             )

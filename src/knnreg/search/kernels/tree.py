@@ -19,7 +19,7 @@ from knnreg.search.kernels.collector import (
     opening,
     thin,
 )
-from knnreg.search.kernels.gate import Keys, admitted_children, admitted_points
+from knnreg.search.kernels.gate import Keys, admitted_children, admitted_points, is_open
 from knnreg.search.kernels.jit import inline, kernel
 from knnreg.search.kernels.layout import QUERY_BITS, QUERY_MASK, Blocks, Shape
 from knnreg.search.kernels.memory import Pointer, at
@@ -56,8 +56,8 @@ class Tree(NamedTuple):
     screen: Screen
     shape: Shape
     blocks: Blocks
-    balls: Array  # empty, unless this is a ball tree
-    keys: Keys  # empty, unless there is a gate
+    balls: Array | None  # None, unless this is a ball tree
+    keys: Keys | None  # None, unless there is a gate
 
 
 class Path(NamedTuple):
@@ -68,11 +68,12 @@ class Path(NamedTuple):
 
 
 @inline
-def node_bounds(tree: Tree, node: int, query: Pointer) -> Vector:
+def node_bounds(tree: Tree, balls: Array | None, node: int, query: Pointer) -> Vector:
+    """The compiler drops the case that does not apply, but only if `balls` is an argument."""
     screen, columns = tree.screen, tree.screen.columns
     boxes, bound = at(tree.blocks.boxes, node * columns * BOX), filled(query, 0.0)
-    if len(tree.balls):
-        bound = ball_bounds(screen, at(tree.balls, node * (columns + 1) * LANES), query)
+    if balls is not None:
+        bound = ball_bounds(screen, at(balls, node * (columns + 1) * LANES), query)
     else:
         for j in range(screen.first_plain, screen.first_general):
             below, above = overhangs(boxes, query, j)
@@ -119,7 +120,7 @@ def visit_points(
         bits(a <= limit) | bits(b <= limit) << 8 | bits(c <= limit) << 16 | bits(d <= limit) << 24
     )
     near &= (1 << count) - 1
-    if near and len(tree.keys.blocks):
+    if near and not is_open(tree.keys):
         for i in range(RUN // LANES):
             if near >> i * LANES & 255:
                 admitted = admitted_points(tree.keys, quota.gate, collector.window, block + i)
@@ -142,7 +143,7 @@ def collect(
     bounds, nodes, starts = at(path.bounds, 0), at(path.nodes, 0), at(shape.leaf_starts, 0)
     size = thinned = 0
     due, limit = opening(tree.screen, quota, collector)
-    nearest_only = due == 1 and not len(quota.counts) and not len(tree.keys.blocks)
+    nearest_only = due == 1 and not len(quota.counts) and is_open(tree.keys)
     if nearest_only:
         thinned, due = 1, RUN
     child, climbed, depth, work = ~home, int(at(shape.leaf_lanes, 0)[home]), 0, 0
@@ -163,9 +164,9 @@ def collect(
                     size, limit = thin(tree.screen, quota, collector, size)
                     thinned, due = size, next_thinning(size)
         else:
-            if len(tree.keys.blocks):
+            if not is_open(tree.keys):
                 unvisited &= admitted_children(tree.keys, collector.window, child)
-            store(bounds, depth * LANES, node_bounds(tree, child, query))
+            store(bounds, depth * LANES, node_bounds(tree, tree.balls, child, query))
             nodes[depth] = child << 8 | unvisited
             depth, work = depth + 1, work + 3
 
