@@ -82,8 +82,8 @@ class Planner:
         """Of one of these queries, in the unit of `tree_search.Method`."""
         from knnreg.search.tree_search import SharpeningIndex, sweep, trying
 
-        self._index = self._index or SharpeningIndex(self.space, thread_count(None), "boxes", None)
-        return sweep(*trying(self._index.current, trial, quota, k))[1]
+        index = self._index or SharpeningIndex(self.space, 1, "boxes", None, k)
+        return sweep(*trying(index.current, trial, quota, k))[1]
 
     def _threads(self, job: Job) -> int:
         """Starting a thread, and handing the interpreter back and forth, costs about 0.4 ms."""
@@ -165,7 +165,7 @@ class Planner:
             self._methods = {}
             kind = "balls" if algorithm == "ball_tree" else "boxes" if many else "unsorted"
             index = self._index = tree_search.SharpeningIndex(
-                space, thread_count(job.n_jobs), kind, slabs
+                space, thread_count(job.n_jobs), kind, slabs, job.k
             )
         method: Method = tree_search.descend
         brief = algorithm == "auto" and columns > 24 and points < 4096 and job.size >= TRIAL

@@ -109,13 +109,13 @@ class TreeIndex:
 
 
 def build_index(
-    space: Space, precision: Precision, threads: int, kind: str, slabs: Slabs | None = None
+    space: Space, precision: Precision, threads: int, kind: str, slabs: Slabs | None, k: int
 ) -> TreeIndex:
     """The kind is "boxes", "balls", or "unsorted", which is quick to build but only for a scan."""
     count, columns = space.points.shape
     threads = threads if count * max(1, columns // 4) >= THREADED else 1
     frame, screen = screening.screen_for(space, precision)
-    leaf = (32 if kind == "unsorted" else 2) * RUN
+    leaf = 32 * RUN if kind == "unsorted" else _leaf_size(count, columns, k)
     rows, order = _rows(space, frame, kind), None
     if slabs is not None:
         rows, order = _by_slab(rows, slabs)
@@ -145,6 +145,11 @@ def build_index(
     tree = Tree(screen, shape, packed, balls, keys)
     globe = screening.globe_ball(space)
     return TreeIndex(space, frame, router, tree, height, threads, globe, slabs)
+
+
+def _leaf_size(count: int, columns: int, k: int) -> int:
+    """Small leaves pay only where a search visits few of them, and the tree is quick to build."""
+    return (2 if count < 1 << 18 and columns < 7 and k < 40 else 4) * RUN
 
 
 def _pack(

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -112,9 +113,10 @@ class SharpeningIndex:
     That happens when points lie far closer to each other than to the middle of the data.
     """
 
-    def __init__(self, space: Space, threads: int, kind: str, slabs: Slabs | None) -> None:
-        self.space, self.threads, self.kind, self.slabs = space, threads, kind, slabs
-        self.current = build_index(space, first_precision(space), threads, kind, slabs)
+    def __init__(self, space: Space, threads: int, kind: str, slabs: Slabs | None, k: int) -> None:
+        self.space, self.kind, self.slabs = space, kind, slabs
+        self.build = partial(build_index, space, threads=threads, kind=kind, slabs=slabs, k=k)
+        self.current = self.build(first_precision(space))
         self.waste = 0
         self.rebuilding = threading.Lock()
 
@@ -124,9 +126,7 @@ class SharpeningIndex:
         if self.waste > 2 * len(self.space.points) + 20_000 and self.rebuilding.acquire(False):
             try:
                 if self.current.precision is np.float32 and self.current.globe is None:
-                    self.current = build_index(
-                        self.space, np.float64, self.threads, self.kind, self.slabs
-                    )
+                    self.current = self.build(np.float64)
             finally:
                 self.rebuilding.release()
 
