@@ -361,13 +361,11 @@ def wide(board, options):
             vectors[:3000],
         )
     for name, make in sets.items():
-        X, y, Q = (each.astype(np.float32) for each in make())
-        board.race(
-            f"wide: {name}",
-            lambda X=X, y=y, Q=Q: peers.knnreg(X, y, 10, 2)(Q),
-            "faiss",
-            lambda X=X, y=y, Q=Q: peers.faiss(X, y, 10, 2)(Q),
-        )
+        if board.wants(case := f"wide: {name}"):
+            X, y, Q = (each.astype(np.float32) for each in make())
+            ours = best_time(fit_predict(KNeighborsRegressor(10), X, y, Q), least=3)
+            rivals = {peer: peers.PEERS[peer] for peer in ("intelex", "faiss", "matrix_product")}
+            board.add(case, ours, *fastest_peer(X, y, Q, 10, 2, rivals))
 
 
 def shapes(board, options):
