@@ -182,7 +182,7 @@ def explain(
     else:
         explanation = showing.explain_own(fitted, row, leave_out, request)
     if plot:
-        showing.draw_explanation(fitted, explanation, fitted.one_target(options), plot)
+        showing.draw_explanation(fitted, explanation, plot)
     showing.deliver_document(
         explanation.blocks(),
         explanation.to_dict,

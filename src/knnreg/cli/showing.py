@@ -130,11 +130,12 @@ def explain_own(
         return Explanation(**vars(explain_left_out(model, rows, request)))
 
 
-def draw_explanation(fitted: Fitted, explanation: Explanation, target: int, path: str) -> None:
+def draw_explanation(fitted: Fitted, explanation: Explanation, path: str) -> None:
     from knnreg.plots import plot_fit, plot_neighbors
 
     model = fitted.model
     ks = [step.k for step in explanation.steps]
+    target = explanation.target_place
     painters: list[Callable[[Any], Any]] = [lambda ax: plot_neighbors(model, explanation, ax=ax)]
     if len(model.data.schema) == 1 and not model.data.schema.kinds & {"category", "boolean"}:
         painters.append(lambda ax: plot_fit(model, ks[evenly(len(ks), 6)], ax, target=target))

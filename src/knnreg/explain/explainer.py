@@ -134,6 +134,7 @@ def explain_query(
     tuned = settings.lensed or model.held_out is not None
     working = Working(
         model.data.target_name(target),
+        target,
         settings,
         words.describe(model, wanted),
         fields,

@@ -106,6 +106,7 @@ class Working:
     """
 
     target: str
+    target_place: int  # among the model's targets
     settings: Settings
     summary: str  # the settings in words
     fields: Fields

@@ -185,8 +185,17 @@ class LocalIndex(NeighborIndex):
             k = training.points_for(rows)
             spare_points = k - training.points_for(rows - search.spare) if search.spare else 0
         work = Retrieval(self.encoder, training, queries, question, answers, progress)
-        job = Job(queries.size, k, work.answer, work.sample, n_jobs, search.spare, rule.narrows)
-        index.searcher.run(job._replace(spare_points=spare_points))
+        job = Job(
+            queries.size,
+            k,
+            work.answer,
+            work.sample,
+            n_jobs,
+            search.spare,
+            rule.narrows,
+            spare_points,
+        )
+        index.searcher.run(job)
         return answers
 
     def _map_roughly(self, queries: Queries, question: Question, n_jobs: int | None) -> Answers:

@@ -113,8 +113,7 @@ def plot_neighbors(fitted: Any, query: Any, k: int | None = None, ax: Any = None
     x = near[:, columns[0]]
     y = near[:, columns[1]] if two else targets
     at = e.query[columns[0]], e.query[columns[1]] if two else e.prediction
-    names = [model.data.target_name(j) for j in range(len(model.data.targets))]
-    known_targets = model.data.targets[names.index(e.target), _some(model)]
+    known_targets = model.data.targets[e.target_place, _some(model)]
     others = values[:, columns[1]] if two else known_targets
     ax.scatter(
         values[:, columns[0]],

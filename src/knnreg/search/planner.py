@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
-from knnreg.arrays import Floats
+from knnreg.arrays import Floats, evenly
 from knnreg.distance.minkowski import NUMBER
 from knnreg.distance.space import QueryPoints
 from knnreg.search import warmup
@@ -121,7 +121,7 @@ class Planner:
         slabs = self._index.slabs if self._index else None
         if slabs is not None and job.size <= FEW:
             return slabs
-        gate = job.sample(slice(0, job.size, -(-job.size // WINDOWS)))[1].gate
+        gate = job.sample(evenly(job.size, WINDOWS))[1].gate
         return (slabs or Slabs.of(gate.keys)).suited_to(gate)
 
     def _run_compiled(self, job: Job) -> None:

@@ -21,7 +21,7 @@ from knnreg.search.selection import cutoffs, within
 from knnreg.search.threads import run_tasks, shares
 
 CELLS = 1 << 16  # converted at once, so that their lengths are taken from the cache
-PAIRS, FEWEST = 1 << 20, 64  # in one product, and its fewest queries
+PAIRS = 1 << 20  # in one product
 SCANNED = 40  # points that the scan passes in the time of one exact distance
 
 
@@ -87,7 +87,7 @@ class ProductFinder:
     otherwise: Callable[[], Finder]  # for queries with gaps, and points that the product blurs
 
     def find(self, queries: QueryPoints, quota: Quota) -> Iterator[Neighborhoods]:
-        step = max(FEWEST, PAIRS // len(self.product.halves))
+        step = max(1, PAIRS // len(self.product.halves))
         for start in range(0, len(queries.points), step):
             some, found = slice(start, start + step), None
             if not len(queries.blanks):

@@ -91,7 +91,7 @@ def select(
             selector.carry_textbook(settings.adjustment, learned)
             tick()
     settings = selector.settings()
-    surface = selector.settings().adjustment.surface
+    surface = settings.adjustment.surface
     if learned is not None and surface is not None:
         learned = learned.for_surface(data, surface)
     return Selection(
